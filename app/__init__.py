@@ -1,0 +1,1 @@
+"""Networked agents find a common root, minimum, principal component or regression model."""

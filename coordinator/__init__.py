@@ -1,0 +1,1 @@
+"""The coordinator daemon: admits nodes, broadcasts ticks and W(k), and gathers progress."""

@@ -1,0 +1,1 @@
+"""Scenarios, algorithms, problems, mixing and results. Nothing here opens a socket."""

@@ -1,0 +1,1 @@
+"""The update rules, each written once over a block of agents."""

@@ -1,0 +1,1 @@
+"""Users' tables and network files, read and dealt to agents."""

@@ -1,0 +1,16 @@
+"""The stated limits. Input beyond them is refused before any work is done."""
+
+AGENTS = 5_000_000
+LINKS = 50_000_000
+DIMENSION = 1_000_000
+ESTIMATE_FLOATS = 200_000_000
+"""Agents times dimension."""
+COLUMNS = 5_000
+FEATURES = 4_000
+BATCH = 100_000
+FILE_BYTES = 2 * 1024**3
+DELAY = 150
+"""Slots. A link that stays silent for much longer is retired."""
+SLOTS = 1_000_000_000
+OPEN_ENDED_SLOTS = 100_000
+"""Where a run without `slots` gives up."""

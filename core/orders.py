@@ -1,0 +1,86 @@
+"""What the conductor of a run tells the blocks of agents.
+
+A run is a series of orders. Each goes to every present block, and the next follows when all have
+answered. The simulator passes them by call and the daemons over sockets, so both do the same sums.
+An order that is given twice has the effect of one.
+"""
+
+from collections.abc import Generator
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from rootmesh.topologies.arrays import Floats, Ints
+from rootmesh.topologies.weights import Weights
+
+Record = dict[str, Any]
+"""Plain values and NumPy arrays by name: all that can cross a socket or go in a checkpoint."""
+
+
+class Ask(Struct, frozen=True, tag=True):
+    """A question that a block answers from its own agents, without its neighbours."""
+
+    topic: str
+    arguments: Record = {}
+
+
+class Rewire(Struct, frozen=True, tag=True):
+    """The matrices to use from now on. A new epoch clears all that is in flight on the links."""
+
+    epoch: int
+    weights: Weights
+    absent: Ints
+    joining: Ints
+    """Agents that come back, and start from `centre` with truncation number `level`."""
+    centre: Floats
+    level: int
+
+
+class Steering(Struct, frozen=True):
+    """The settings, common to all agents, for the slots of one window."""
+
+    steps: Floats
+    """γ(k) for each slot."""
+    perturbations: Floats
+    """α(k) for each slot."""
+    averaging: Floats
+    """The weight of each slot's iterate in the reported estimate; 1 reports the last iterate."""
+    gain: Floats | None
+    """A matrix, or a factor per coordinate, that observations are multiplied by."""
+    first_bound: float
+    bound_growth: float
+    tuned_level: int | None
+    """With an automatic step: each truncation beyond this number halves the step."""
+
+
+class Window(Struct, frozen=True, tag=True):
+    """A tick: it grants the slots from `first` on, and says which matrix each one uses."""
+
+    first: int
+    phases: Ints
+    steering: Steering
+    review: bool
+    """Whether the answer is to hold a summary of the estimates and links."""
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self.phases) - 1
+
+
+class Parcel(Struct, frozen=True):
+    """All that one block's agents send to another block's in one slot."""
+
+    seat: int
+    """The sending block."""
+    epoch: int
+    slot: int
+    phase: int
+    rows: Floats
+    """A row for each link of that phase between the two blocks, or none from a diverged block."""
+
+
+Order = Ask | Rewire | Window
+
+_T = TypeVar("_T")
+Inquiry = Generator[Order, list[Record], _T]
+"""Code that yields orders, is sent the blocks' answers in seat order, and returns its finding."""

@@ -1,0 +1,50 @@
+"""msgpack for structs and NumPy arrays, as sockets and checkpoints carry them."""
+
+from typing import Any
+
+import msgpack
+import msgspec
+import numpy as np
+
+_ARRAY = 1
+_DTYPES = (np.dtype("<f8"), np.dtype("<i8"), np.dtype("?"))
+_MOST_AXES = 4
+
+
+def pack(value: object) -> bytes:
+    packed: bytes = msgpack.packb(value, default=_plain)
+    return packed
+
+
+def unpack(packed: bytes | memoryview, shape: Any, most_items: int = -1) -> Any:
+    """Decode to the type `shape`, or raise ValueError. `most_items` caps each list and map."""
+    try:
+        plain = msgpack.unpackb(
+            packed, ext_hook=_array, max_array_len=most_items, max_map_len=most_items
+        )
+        return msgspec.convert(plain, shape)
+    except (msgspec.ValidationError, msgpack.UnpackException, TypeError, IndexError) as error:
+        raise ValueError(f"malformed: {error}") from error
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, msgspec.Struct):
+        config = value.__struct_config__
+        tag = {config.tag_field: config.tag} if config.tag_field else {}
+        return tag | msgspec.structs.asdict(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray):
+        code = {"f": 0, "i": 1, "b": 2}[value.dtype.kind]
+        header = bytes([code, value.ndim]) + np.array(value.shape, "<u4").tobytes()
+        return msgpack.ExtType(_ARRAY, header + np.asarray(value, _DTYPES[code]).tobytes())
+    raise TypeError(f"cannot pack {type(value).__name__}")
+
+
+def _array(code: int, body: bytes) -> object:
+    axes = body[1]
+    if code != _ARRAY or axes > _MOST_AXES:
+        raise ValueError("malformed: not an array")
+    shape = np.frombuffer(body, "<u4", axes, offset=2)
+    # The copy is aligned and writable, which the received bytes are not.
+    return np.frombuffer(body, _DTYPES[body[0]], offset=2 + 4 * axes).reshape(shape).copy()

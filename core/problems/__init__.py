@@ -1,0 +1,1 @@
+"""What the agents solve, and how an answer is checked."""

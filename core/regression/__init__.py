@@ -1,0 +1,1 @@
+"""The regression problem: features, ridge choice and the saved model."""

@@ -1,0 +1,1 @@
+"""The node daemon: hosts a block of agents and exchanges estimates with its neighbours."""

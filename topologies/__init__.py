@@ -1,0 +1,1 @@
+"""Graphs, weights, W(k) schedules and link faults."""

@@ -1,0 +1,49 @@
+"""The sparse form of a schedule's matrices W(k)."""
+
+import numpy as np
+from msgspec import Struct
+
+from rootmesh.topologies.arrays import Floats, Ints
+
+
+class Phase(Struct, frozen=True):
+    """One doubly stochastic matrix. An agent's own weight is what its links leave of 1.
+
+    A link of weight zero is retired: it carries messages, so that its recovery is noticed, but
+    nobody mixes them.
+    """
+
+    links: Ints
+    """Ascending positions in the link table of `Weights`."""
+    weights: Floats
+    """What each link's receiver gives its sender."""
+
+
+class Weights(Struct, frozen=True):
+    """The matrices that a schedule draws from, over one table of directed links.
+
+    The table is sorted by receiver and then sender, and holds no self-links.
+    """
+
+    agents: int
+    senders: Ints
+    receivers: Ints
+    phases: list[Phase]
+
+    def keys(self) -> Ints:
+        """An ascending number for each link that is the same in every table."""
+        return self.receivers * self.agents + self.senders
+
+    def touching(self, span: range) -> "Weights":
+        """The part that the agents of `span` need: the links into them and out of them."""
+        if len(span) == self.agents:
+            return self
+        kept = ((self.senders >= span.start) & (self.senders < span.stop)) | (
+            (self.receivers >= span.start) & (self.receivers < span.stop)
+        )
+        position = np.cumsum(kept) - 1
+        phases = []
+        for phase in self.phases:
+            used = kept[phase.links]
+            phases.append(Phase(position[phase.links[used]], phase.weights[used]))
+        return Weights(self.agents, self.senders[kept], self.receivers[kept], phases)

@@ -1,0 +1,1 @@
+"""Wire messages, keys, and all that touches ZeroMQ."""
