@@ -1,0 +1,143 @@
+"""Rerouting one directed phase around absent agents and retired links.
+
+Weights are doubly stochastic when as much flows into each agent as out of it. Every step here
+keeps that balance and only lessens the flow through an agent, so self-weights only grow.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from rootmesh.topologies.arrays import Bools, Ints
+from rootmesh.topologies.entries import WeightedLinks, merged
+
+_ROUNDING = 1e-14
+_DETOURS = 4
+"""How often weight moves on to yet another retired link before its receiver is bypassed whole."""
+_MOST_NEW_LINKS = 64
+"""Beyond this a bypass pairs links off. Else many absent agents would make the phase dense."""
+
+
+def rerouted(phase: WeightedLinks, gone: Bools, retired: Ints) -> WeightedLinks:
+    agents = len(gone)
+    keys, weights = phase
+    pivots = gone.copy()
+    pivots[retired // agents] = True
+    # Only links at these agents are ever read. Others are only added to, so they stay in arrays.
+    near = pivots[keys // agents] | pivots[keys % agents]
+    flows = _Flows(agents, gone, set(retired.tolist()))
+    for key, weight in zip(keys[near].tolist(), weights[near].tolist(), strict=True):
+        flows.add(key % agents, key // agents, weight)
+    for agent in np.flatnonzero(gone).tolist():
+        flows.bypass(agent)
+    flows.clear_retired()
+    links = flows.links()
+    return merged(
+        np.concatenate([keys[~near], np.fromiter(links, dtype=np.int64)]),
+        np.concatenate([weights[~near], np.fromiter(links.values(), dtype=np.float64)]),
+    )
+
+
+class _Flows:
+    """Weighted links that can be looked up from either end."""
+
+    def __init__(self, agents: int, gone: Bools, retired: set[int]) -> None:
+        self._agents = agents
+        self._gone = gone
+        self._retired = retired
+        self._into: defaultdict[int, dict[int, float]] = defaultdict(dict)
+        self._out_of: defaultdict[int, dict[int, float]] = defaultdict(dict)
+        self._listening: set[int] = set()
+        self._to_clear: set[int] = set()
+
+    def add(self, sender: int, receiver: int, weight: float) -> None:
+        if sender == receiver:
+            return
+        key = receiver * self._agents + sender
+        if key in self._retired and not (self._gone[sender] or self._gone[receiver]):
+            self._listening.add(key)
+            self._to_clear.add(key)
+        weight += self._into[receiver].get(sender, 0.0)
+        if weight > _ROUNDING:
+            self._into[receiver][sender] = self._out_of[sender][receiver] = weight
+        else:
+            self._into[receiver].pop(sender, None)
+            self._out_of[sender].pop(receiver, None)
+
+    def bypass(self, agent: int) -> None:
+        """Join an agent's senders to its receivers. No later step gives it a link again."""
+        inflow, outflow = self._into.pop(agent, {}), self._out_of.pop(agent, {})
+        for sender in inflow:
+            del self._out_of[sender][agent]
+        for receiver in outflow:
+            del self._into[receiver][agent]
+        join = _paired_off if len(inflow) * len(outflow) > _MOST_NEW_LINKS else _in_proportion
+        for sender, receiver, weight in join(inflow, outflow):
+            self.add(sender, receiver, weight)
+
+    def clear_retired(self) -> None:
+        detours = 0
+        while self._to_clear:
+            links = [divmod(key, self._agents) for key in sorted(self._to_clear)]
+            self._to_clear = set()
+            for receiver, sender in links:
+                self._cancel(sender, receiver)
+            for receiver, sender in links:
+                self._cancel(sender, receiver)  # An earlier detour may have added to either way.
+                if sender not in self._into[receiver]:
+                    continue
+                if detours < _DETOURS and len(self._out_of[receiver]) <= _MOST_NEW_LINKS:
+                    self._detour(sender, receiver)
+                else:
+                    self.bypass(receiver)
+            detours += 1
+
+    def links(self) -> dict[int, float]:
+        """Weights by link key."""
+        return dict.fromkeys(self._listening, 0.0) | {
+            receiver * self._agents + sender: weight
+            for receiver, inflow in self._into.items()
+            for sender, weight in inflow.items()
+        }
+
+    def _cancel(self, one: int, other: int) -> None:
+        common = min(self._into[one].get(other, 0.0), self._into[other].get(one, 0.0))
+        if common:
+            self.add(one, other, -common)
+            self.add(other, one, -common)
+
+    def _detour(self, sender: int, receiver: int) -> None:
+        """Let the sender take over as much of the receiver's outflow as it used to supply."""
+        weight = self._into[receiver].pop(sender)
+        del self._out_of[sender][receiver]
+        outflow = dict(self._out_of[receiver])
+        share = weight / max(weight, sum(outflow.values()))
+        for onward, flow in outflow.items():
+            self.add(receiver, onward, -share * flow)
+            self.add(sender, onward, share * flow)
+
+
+_Joined = Iterator[tuple[int, int, float]]
+
+
+def _in_proportion(inflow: dict[int, float], outflow: dict[int, float]) -> _Joined:
+    """w_ij gains w_id · w_dj / (1 − w_dd), which keeps every path through d."""
+    total = sum(inflow.values())
+    for sender, incoming in inflow.items():
+        for receiver, outgoing in outflow.items():
+            yield sender, receiver, incoming * outgoing / total
+
+
+def _paired_off(inflow: dict[int, float], outflow: dict[int, float]) -> _Joined:
+    """Fill the receivers one after another, which makes fewer links than it replaces."""
+    wanting = deque(outflow.items())
+    # With the same neighbours on both sides, the same order would return all weight to its sender.
+    wanting.rotate(len(wanting) // 2)
+    for sender, supply in inflow.items():
+        while wanting and supply > 0:
+            receiver, demand = wanting.popleft()
+            yield sender, receiver, min(supply, demand)
+            if demand > supply:
+                wanting.appendleft((receiver, demand - supply))
+            supply -= demand

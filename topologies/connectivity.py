@@ -1,0 +1,59 @@
+"""Which agents can reach each other."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from rootmesh.topologies.arrays import Ints
+from rootmesh.topologies.errors import InputError
+from rootmesh.topologies.names import a_few
+from rootmesh.topologies.weights import Weights
+
+_PARTS_SHOWN = 5
+
+
+def adjacency(agents: int, senders: Ints, receivers: Ints) -> csr_array:
+    return csr_array((np.ones(len(senders)), (receivers, senders)), shape=(agents, agents))
+
+
+def components(agents: int, senders: Ints, receivers: Ints, *, directed: bool) -> Ints:
+    """A label from 0 for each agent's strongly connected part."""
+    from scipy.sparse.csgraph import connected_components
+
+    graph = adjacency(agents, senders, receivers)
+    return connected_components(graph, directed=directed, connection="strong")[1].astype(np.int64)
+
+
+def parts(weights: Weights, absent: Ints) -> Ints:
+    """Each agent's strongly connected part over the links that ever carry weight; -1 if absent."""
+    present = np.ones(weights.agents, dtype=bool)
+    present[absent] = False
+    used = np.zeros(len(weights.senders), dtype=bool)
+    for phase in weights.phases:
+        used[phase.links[phase.weights > 0]] = True
+    used &= present[weights.senders] & present[weights.receivers]
+    labels = components(
+        weights.agents, weights.senders[used], weights.receivers[used], directed=True
+    )
+    labels[present] = np.unique(labels[present], return_inverse=True)[1]
+    labels[~present] = -1
+    return labels
+
+
+def describe_parts(labels: Ints, names: Sequence[str]) -> str:
+    """The largest parts and the smallest, each with a few of its agents."""
+    sizes = np.bincount(labels[labels >= 0])
+    by_size = np.argsort(-sizes, kind="stable").tolist()
+    shown = by_size[: _PARTS_SHOWN - 1] + by_size[_PARTS_SHOWN - 1 :][-1:]
+    text = "; ".join(f"[{a_few(names, np.flatnonzero(labels == part))}]" for part in shown)
+    hidden = len(by_size) - len(shown)
+    return text + (f"; and {hidden:,} more" if hidden else "")
+
+
+def require_connected(labels: Ints, names: Sequence[str], remedy: str) -> None:
+    if labels.any():
+        raise InputError(
+            f"The network is not connected, so its agents can never agree. It falls into "
+            f"{labels.max() + 1:,} parts: {describe_parts(labels, names)}. {remedy}"
+        )

@@ -1,0 +1,190 @@
+"""What becomes of each message under injected faults and measured loss.
+
+A message's fate depends only on the seed, the fault's place in the list, the slot and the link,
+so every process that holds an end of the link works out the same one.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rootmesh.topologies.arrays import Bools, Floats, Ints
+from rootmesh.topologies.hashing import Words, hashed, stream
+
+_FAULTS, _MEASURED_LOSS = 0x10551, 0x10552
+_MOST_DRAWS_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class LinkTrouble:
+    """One fault, with agents given by number. None for senders or receivers means all."""
+
+    kind: Literal["loss", "delay", "partition"]
+    first: int = 1
+    last: int | None = None
+    senders: Ints | None = None
+    receivers: Ints | None = None
+    agents: Ints | None = None
+    """One side of a partition."""
+    probability: float = 0.0
+    burst: float | None = None
+    """The mean length of an outage, in slots."""
+    least: int = 0
+    most: int = 0
+
+    def covers(self, senders: Ints, receivers: Ints) -> Bools:
+        if self.agents is not None:
+            crossing: Bools = np.isin(senders, self.agents) != np.isin(receivers, self.agents)
+            return crossing
+        covered = np.ones(len(senders), dtype=bool)
+        for ends, chosen in (senders, self.senders), (receivers, self.receivers):
+            if chosen is not None:
+                covered &= np.isin(ends, chosen)
+        return covered
+
+
+class Fates:
+    """The fates of the messages on some directed links."""
+
+    def __init__(
+        self,
+        seed: int,
+        agents: int,
+        senders: Ints,
+        receivers: Ints,
+        troubles: Sequence[LinkTrouble],
+        delivery: Floats | None,
+    ) -> None:
+        keys = (receivers * agents + senders).astype(np.uint64)
+        self._losses: list[tuple[int, float, _Loss | _Bursts | _Cut]] = []
+        self._delays: list[tuple[int, float, _Delay]] = []
+        if delivery is not None:
+            dice = _Dice(stream(seed, _MEASURED_LOSS), keys)
+            self._losses.append((1, math.inf, _Loss(dice, 1 - delivery)))
+        for index, trouble in enumerate(troubles):
+            span = trouble.first, math.inf if trouble.last is None else trouble.last
+            covered = trouble.covers(senders, receivers)
+            dice = _Dice(stream(seed, _FAULTS, index), keys)
+            if trouble.kind == "partition":
+                self._losses.append((*span, _Cut(covered)))
+            elif trouble.kind == "delay":
+                self._delays.append((*span, _Delay(dice, covered, trouble)))
+            elif (memory := (trouble.burst or 0) * (1 - trouble.probability)) > 1:
+                self._losses.append((*span, _Bursts(dice, covered, trouble, 1 / memory)))
+            else:
+                # Independent losses already last 1 / (1 - p) slots, which is `burst` or more.
+                self._losses.append((*span, _Loss(dice, covered * trouble.probability)))
+
+    def delays(self, slot: int) -> Ints | None:
+        """How many slots late each message of this slot arrives, or -1 if it never does.
+
+        None if no fault is active. Where delays overlap, the longest counts.
+        """
+        late = lost = None
+        for first, last, delay in self._delays:
+            if first <= slot <= last:
+                late = delay.late(slot) if late is None else np.maximum(late, delay.late(slot))
+        for first, last, loss in self._losses:
+            if first <= slot <= last:
+                lost = loss.lost(slot) if lost is None else lost | loss.lost(slot)
+        if lost is None:
+            return late
+        marks = lost.astype(np.int64)
+        np.negative(marks, marks)
+        if late is not None:
+            marks |= late  # -1 has every bit set, so it survives.
+        return marks
+
+
+class _Dice:
+    """A uniform 64-bit word per link and slot, of which only the high bits are to be used.
+
+    It is the product of an odd hash of the link and a hash of the slot (multiply-shift hashing),
+    so a slot costs one array operation.
+    """
+
+    def __init__(self, key: int, links: Words) -> None:
+        self._links = hashed(stream(key, 0), links) | np.uint64(1)
+        self._slot_stream = stream(key, 1)
+
+    def roll(self, slot: int) -> Words:
+        return self._links * np.uint64(hashed(self._slot_stream, slot))
+
+    def roll_many(self, links: Ints, slots: Words) -> Words:
+        return self._links[links, None] * hashed(self._slot_stream, slots)
+
+
+def _threshold(probability: Floats) -> Words:
+    """The word that a roll is below with this probability."""
+    return (np.minimum(probability, 1 - 2**-53) * 2.0**64).astype(np.uint64)
+
+
+class _Cut:
+    def __init__(self, crossing: Bools) -> None:
+        self._crossing = crossing
+
+    def lost(self, slot: int) -> Bools:
+        return self._crossing
+
+
+class _Loss:
+    def __init__(self, dice: _Dice, probability: Floats) -> None:
+        self._dice = dice
+        self._below = _threshold(probability)
+
+    def lost(self, slot: int) -> Bools:
+        return self._dice.roll(slot) < self._below
+
+
+class _Delay:
+    def __init__(self, dice: _Dice, covered: Bools, trouble: LinkTrouble) -> None:
+        self._dice = dice
+        self._least = covered * trouble.least
+        self._choices = covered * (trouble.most - trouble.least + 1)
+
+    def late(self, slot: int) -> Ints:
+        late = (self._dice.roll(slot) >> 32).view(np.int64)
+        late *= self._choices
+        late >>= 32
+        late += self._least
+        return late
+
+
+class _Bursts:
+    """A two-state chain per link: a slot redraws the state with some chance, or else keeps it."""
+
+    def __init__(self, dice: _Dice, covered: Bools, trouble: LinkTrouble, redraw: float) -> None:
+        self._dice = dice
+        self._covered = np.flatnonzero(covered)
+        # One roll decides both: below the first it redraws, and below the second it draws "down".
+        self._redraws = _threshold(covered * redraw)
+        self._fails = _threshold(covered * redraw * trouble.probability)
+        before = trouble.first - 1
+        self._start = before, dice.roll(before) < _threshold(covered * trouble.probability)
+        self._latest = self._start
+
+    def lost(self, slot: int) -> Bools:
+        known, down = self._latest if self._latest[0] <= slot else self._start
+        if slot == known + 1:
+            rolls = self._dice.roll(slot)
+            down = (rolls < self._fails) | (down & (rolls >= self._redraws))
+        elif slot > known:
+            down = self._look_back(slot, known, down.copy())
+        self._latest = slot, down
+        return down
+
+    def _look_back(self, slot: int, known: int, down: Bools) -> Bools:
+        """Bring the states of slot `known` up to date, from each link's latest redraw."""
+        links, stride = self._covered, 16
+        while len(links) and slot > known:
+            count = min(stride, slot - known, 1 + _MOST_DRAWS_AT_ONCE // len(links))
+            rolls = self._dice.roll_many(links, slot - np.arange(count, dtype=np.uint64))
+            redrawn = rolls < self._redraws[links, None]
+            found = redrawn.any(axis=1)
+            latest = rolls[found, redrawn.argmax(axis=1)[found]]
+            down[links[found]] = latest < self._fails[links[found]]
+            links, slot, stride = links[~found], slot - count, 2 * count
+        return down

@@ -1,0 +1,62 @@
+"""Agents' names: their order, the names of unnamed agents, and how messages show them."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import overload
+
+from rootmesh.topologies.arrays import Ints
+
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
+_COUNTING_NUMBER = re.compile(r"0|[1-9][0-9]{0,18}")
+_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Numbered(Sequence[str]):
+    """The names "0" to "N-1", without a string in memory for each."""
+
+    agents: int
+
+    def __len__(self) -> int:
+        return self.agents
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        if isinstance(index, slice):
+            return list(map(str, range(self.agents)[index]))
+        return str(range(self.agents)[index])
+
+    def __iter__(self) -> Iterator[str]:
+        return map(str, range(self.agents))
+
+    def __contains__(self, name: object) -> bool:
+        return (
+            isinstance(name, str)
+            and _COUNTING_NUMBER.fullmatch(name) is not None
+            and int(name) < self.agents
+        )
+
+    def index(self, value: str, start: int = 0, stop: int | None = None) -> int:
+        if value in self and int(value) in range(self.agents)[start:stop]:
+            return int(value)
+        raise ValueError(f"no agent is named {value!r}")
+
+
+def ordered(names: Iterable[str]) -> list[str]:
+    """The distinct names in the agents' order: by value if all are numbers, else as text."""
+    distinct = sorted(set(names))
+    if all(map(_NUMBER.fullmatch, distinct)):
+        distinct.sort(key=Decimal)
+    return distinct
+
+
+def a_few(names: Sequence[str], among: Ints | None = None) -> str:
+    """The first few names, or the first few of the agents `among`, for a message."""
+    count = len(names if among is None else among)
+    shown = names[:_SHOWN] if among is None else [names[agent] for agent in among[:_SHOWN].tolist()]
+    return ", ".join(shown) + (f" and {count - _SHOWN:,} more" if count > _SHOWN else "")

@@ -1,0 +1,54 @@
+"""Which matrix each slot uses."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from rootmesh.topologies.arrays import Floats, Ints
+from rootmesh.topologies.entries import Entries
+from rootmesh.topologies.hashing import hashed
+from rootmesh.topologies.weights import Weights
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """The sequence W(1), W(2), …, drawn from a finite list of phases."""
+
+    weights: Weights
+    delivery: Floats | None = None
+    """The measured probability that a message arrives, for each link of the table."""
+    shuffle: int | None = None
+    """The random stream that picks each slot's phase. Without one, phases take turns."""
+
+    def phases(self, first: int, last: int) -> Ints:
+        """The phase of each slot from `first` to `last`, both included and counted from 1."""
+        period = len(self.weights.phases)
+        if self.shuffle is None:
+            return np.arange(first - 1, last, dtype=np.int64) % period
+        draws = hashed(self.shuffle, np.arange(first, last + 1, dtype=np.uint64))
+        return (draws % period).astype(np.int64)
+
+    @property
+    def fixed(self) -> bool:
+        return len(self.weights.phases) == 1
+
+    @cached_property
+    def symmetric(self) -> bool:
+        table = self.weights
+        for phase in table.phases[:1]:
+            # Most directed schedules show it in one link, which saves sorting millions.
+            used = phase.links[phase.weights > 1e-14]
+            senders, receivers = table.senders[used], table.receivers[used]
+            if len(used) and receivers[0] not in senders[receivers == senders[0]]:
+                return False
+        entries = Entries.of(table)
+        return bool(entries.symmetric_phases(entries.reverses()).all())
+
+    def matrix(self, phase: int) -> csr_array:
+        """A phase with its diagonal. Entry [i, j] is the weight that i gives j."""
+        table, chosen = self.weights, self.weights.phases[phase]
+        ends = table.receivers[chosen.links], table.senders[chosen.links]
+        links = csr_array((chosen.weights, ends), shape=(table.agents, table.agents))
+        return csr_array(links + diags_array(1 - links.sum(axis=1)))
