@@ -1,0 +1,114 @@
+"""Where a table lies among its cells: below titles and a header, and above footnotes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rootmesh.core.data.cells import Cells
+from rootmesh.core.data.numerals import GAP_WORDS, is_number
+from rootmesh.core.data.separators import SAMPLE_ROWS, commonest
+
+
+def fold(name: str) -> str:
+    """A name without the case and spacing that people vary."""
+    return " ".join(name.split()).casefold()
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: int | None
+    """The row that names the columns."""
+    first: int
+    """The first row of data."""
+    stop: int
+    """The row after the last."""
+    numeric: list[int]
+    """The columns that mostly hold numbers."""
+
+
+def find_layout(
+    cells: Cells, wanted: Sequence[str] = (), missing: Sequence[str | float] = ()
+) -> Layout:
+    """`wanted` are names that the header is expected to hold."""
+    rows = cells.rows(0, SAMPLE_ROWS)
+    gaps = GAP_WORDS | {fold(str(word)) for word in missing}
+    numbers = np.array([[is_number(cell) for cell in row] for row in rows], bool)
+    if not numbers.any():
+        return _layout_of_words(cells, rows)
+    filled = np.array([[cell != "" for cell in row] for row in rows], bool)
+    words = ~numbers & np.array([[cell.lower() not in gaps for cell in row] for row in rows], bool)
+    body = np.flatnonzero(numbers.any(axis=1))
+    body = body[len(body) // 2 :]  # Titles with numbers in them are at the top.
+    numeric = numbers[body].sum(axis=0) > words[body].sum(axis=0)
+    usual = 2 * filled[body].sum(axis=0) > len(body)
+    width = commonest(cells.widths[body].tolist())
+    if 4 * np.count_nonzero(numbers.any(axis=1)) < len(rows) > 20 and not wanted:
+        return _layout_of_words(cells, rows)
+
+    worded = words[:, numeric].sum(axis=1)
+    readings = numbers[:, numeric].sum(axis=1)
+    covered = filled[:, usual].sum(axis=1)
+    # A line such as "Rows:,120" above the header is no data, so the search runs to a full row.
+    full = (worded == 0) & (readings > 0) & (covered == usual.sum())
+    names = {fold(name) for name in wanted if not _is_position(name, width)}
+    hits = [len(names.intersection(map(fold, row))) for row in rows]
+    top = int(np.argmax(full)) if full.any() else int(body[0])
+    named = [
+        row for row in range(len(rows)) if hits[row] and (row <= top or hits[row] == len(names))
+    ]
+    titled = [row for row in range(top) if worded[row] and 2 * covered[row] >= usual.sum()]
+    header = max(
+        named[:1] if named and named[0] > top else named or titled,
+        key=lambda row: (
+            hits[row],
+            cells.widths[row] == width,
+            covered[row],
+            worded[row],
+            cells.lines[row] - row,  # Below an empty line rather than above it.
+        ),
+        default=None,
+    )
+    first = 0 if header is None else header + 1
+    if header is None:
+        while first < top and (worded[first] or not filled[first, numeric].any()):
+            first += 1
+    else:  # Units, or a rule of dashes.
+        while first < top and worded[first] and not readings[first]:
+            first += 1
+    places = np.flatnonzero(numeric).tolist()
+    return Layout(header, first, _stop(cells, first, places, width), places)
+
+
+def _is_position(name: str, width: int) -> bool:
+    return name.isdecimal() and int(name) <= width
+
+
+def _layout_of_words(cells: Cells, rows: list[list[str]]) -> Layout:
+    """Without numbers nothing marks a header, and only their shape tells titles from rows."""
+    counts = [sum(map(bool, row)) for row in rows]
+    body = counts[len(counts) // 2 :]
+    usual = commonest(body)
+    fitting = (row for row, count in enumerate(counts) if min(usual, 2) <= count <= max(body))
+    return Layout(None, next(fitting, 0), len(cells), [])
+
+
+def _stop(cells: Cells, first: int, numeric: list[int], width: int) -> int:
+    """Footnotes are last rows of words that do not have the shape of the table."""
+    start = max(first + 1, len(cells) - SAMPLE_ROWS)
+    stop = len(cells)
+    for row in reversed(cells.rows(start, stop)):
+        count = sum(map(bool, row))
+        readings = [row[place] for place in numeric]
+        words = [cell for cell in row if cell.lower() not in GAP_WORDS and not is_number(cell)]
+        numbers = sum(map(is_number, readings))
+        set_apart = cells.lines[stop - 1] > cells.lines[stop - 2] + 1
+        lone = count == 1 < width and (" " in "".join(words) or cells.widths[stop - 1] == 1)
+        misshapen = cells.widths[stop - 1] != width and len(words) > numbers
+        if not words or not (
+            (not numbers and (lone or set_apart or misshapen))
+            or (misshapen and any(cell in words for cell in readings))
+        ):
+            break
+        stop -= 1
+    return stop

@@ -1,0 +1,128 @@
+"""Which tables a scenario's `data` stands for, and whose they are. No file is opened here."""
+
+import glob
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rootmesh.core.errors import InputError
+from rootmesh.core.scenario import DataSettings, Scenario
+from rootmesh.topologies.names import ordered
+
+STANDARD_INPUT = "-"
+_COMPRESSED = {".gz", ".bz2", ".xz"}
+_TABLES = {".csv", ".tsv", ".txt", ".dat", ".log", ".xlsx", ".parquet"} | _COMPRESSED
+_NAMES_SHOWN = 8
+
+
+class NotVisibleError(InputError):
+    """The data's files are not on this machine."""
+
+
+def data_settings(scenario: Scenario) -> DataSettings:
+    if not isinstance(scenario.problem, DataSettings):
+        raise InputError(f"A {scenario.kind} problem takes no data.")
+    return scenario.problem
+
+
+def find_sources(scenario: Scenario) -> dict[str, object] | object:
+    """A dict with a table for each name, in order, or else the one table."""
+    data, folder = data_settings(scenario).data, Path(scenario.folder)
+    if data is None:
+        raise InputError("[problem] has no `data`. Name a file there, or give the node --data.")
+    if isinstance(data, str | os.PathLike):
+        return _find_files(folder, os.fspath(data))
+    if isinstance(data, np.ndarray) and data.ndim == 3:
+        data = list(data)
+    if isinstance(data, Mapping | list | tuple) and not data:
+        raise InputError("`data` is empty. Give a table for each agent.")
+    if isinstance(data, Mapping):
+        tables = {str(name): _resolve(folder, table) for name, table in data.items()}
+        return {name: tables[name] for name in ordered(tables)}
+    if isinstance(data, list | tuple):
+        if all(isinstance(entry, str | os.PathLike) for entry in data):
+            return _name_files([folder / Path(entry).expanduser() for entry in data])
+        if all(map(_is_table, data)):
+            return {str(number): table for number, table in enumerate(data)}
+    return data
+
+
+def _is_table(entry: object) -> bool:
+    """A plain list of numbers is a row of one table instead."""
+    if isinstance(entry, list | tuple):
+        return all(isinstance(row, list | tuple) for row in entry)
+    return bool(getattr(entry, "shape", ()))
+
+
+def _resolve(folder: Path, table: object) -> object:
+    return folder / Path(table).expanduser() if isinstance(table, str | os.PathLike) else table
+
+
+def _find_files(folder: Path, pattern: str) -> dict[str, object] | Path:
+    pattern = str(Path(pattern).expanduser())
+    path = folder / pattern
+    if path.is_dir():
+        files = [file for file in path.iterdir() if file.suffix.lower() in _TABLES]
+    elif path.exists():
+        return path
+    else:
+        matches = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (may be absolute)
+        files = [folder / match for match in matches]
+    # Office programs and macOS leave hidden companions beside a file.
+    files = [file for file in files if file.is_file() and not file.name.startswith(("~$", "."))]
+    if not files:
+        raise NotVisibleError(
+            f"No file matches data = {pattern!r} in {folder.resolve()}. "
+            "Paths are relative to the scenario file."
+        )
+    return _name_files(files)
+
+
+def _stem(file: Path) -> str:
+    return Path(file.stem).stem if file.suffix.lower() in _COMPRESSED else file.stem
+
+
+def _name_files(files: list[Path]) -> dict[str, object]:
+    names = [_stem(file) for file in files]
+    if len(set(names)) < len(names):
+        parts = [(*file.parent.parts, _stem(file)) for file in files]
+        start = len(os.path.commonprefix(parts))
+        end = len(os.path.commonprefix([part[::-1] for part in parts]))
+        names = ["/".join(part[start : len(part) - end]) or _stem(Path(*part)) for part in parts]
+    named: dict[str, object] = {}
+    for name, file in zip(names, files, strict=True):
+        if name in named:
+            raise InputError(
+                f"{named[name]} and {file} would both be agent {name!r}. "
+                "Make `data` match only one of them."
+            )
+        named[name] = file
+    return {name: named[name] for name in ordered(named)}
+
+
+def as_in_data(names: Sequence[str], span: range, found: Sequence[str]) -> list[str]:
+    """What the data calls the agents of a span. Agents that only have numbers go by order."""
+    numbered = len(names) == len(found) and all(name == str(n) for n, name in enumerate(names))
+    known = ordered(found) if numbered else names
+    return [known[agent] for agent in span]
+
+
+def own_sources(
+    sources: dict[str, object], names: Sequence[str], span: range
+) -> list[tuple[str, object]]:
+    """The name and table of each agent of a span."""
+    own = as_in_data(names, span, list(sources))
+    for name in own:
+        if name not in sources:
+            raise InputError(
+                f"`data` has no table for agent {name!r}. It has {len(sources)} for "
+                f"{len(names)} agents: {listing(list(sources))}. Make `network.agents` match them."
+            )
+    return [(name, sources[name]) for name in own]
+
+
+def listing(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

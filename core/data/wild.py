@@ -1,0 +1,80 @@
+"""Readings wild enough to dominate an answer.
+
+A heavy tail thins out gradually. A fault, or a code such as -9999, lies beyond a wide empty stretch.
+Each agent sets such readings apart, and the coordinator sees how much of the variance they carry.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rootmesh.core.data.moments import Moments, combine
+from rootmesh.topologies.arrays import Bools, Floats, Ints
+
+_LEAST_ROWS = 10
+_TAIL = 5
+"""At most one reading in this many is wild on each side."""
+_STRETCH = 3.0
+"""The empty stretch, in multiples of the range of the readings before it."""
+_LONE_SHARE = 0.3
+_LONE_DEVIATIONS = 15.0
+_SHOWN = 3
+
+
+def tame_cells(rows: Floats, sizes: Ints) -> Bools:
+    """Which cells are not far apart from the rest of their agent's column."""
+    tame = np.ones(rows.shape, bool)
+    starts = np.cumsum(sizes) - sizes
+    for size in np.unique(sizes[sizes >= _LEAST_ROWS]).tolist():
+        places = starts[sizes == size, None] + np.arange(size)
+        for column in range(rows.shape[1]):
+            values = rows[places, column]
+            rising = np.sort(values, axis=1)
+            lowest, highest = -_last_tame(-rising[:, ::-1]), _last_tame(rising)
+            tame[places, column] = (values >= lowest) & (values <= highest)
+    return tame
+
+
+def _last_tame(rising: Floats) -> Floats:
+    tail = rising.shape[1] // _TAIL
+    upper = rising[:, -tail - 1 :]
+    with np.errstate(over="ignore"):
+        reach = upper[:, :-1] - rising[:, tail, None]
+        apart = (np.diff(upper, axis=1) > _STRETCH * reach) & (reach > 0)
+    return np.asarray(np.where(apart, upper[:, :-1], np.inf).min(axis=1, keepdims=True))
+
+
+def wild_notes(
+    every: Moments, tame: Moments, columns: Sequence[str], names: Sequence[str]
+) -> list[str]:
+    pooled, rest = combine(every), combine(tame)
+    notes = []
+    for column, title in enumerate(columns):
+        count, squares = pooled.counts[column], pooled.squares[column]
+        if count < _LEAST_ROWS or squares == 0:
+            continue
+        held = np.flatnonzero(every.counts[:, column])
+        low, high = every.minima[held, column], every.maxima[held, column]
+        mean = pooled.means[column]
+        extremes = np.where(high - mean > mean - low, high, low)
+        distances = np.abs(extremes - mean)
+
+        floor, ceiling = rest.minima[column], rest.maxima[column]
+        beyond = np.maximum(floor - extremes, extremes - ceiling) > ceiling - floor
+        share = 1 - rest.squares[column] / squares
+        if share < _LONE_SHARE or not beyond.any():
+            # An agent with few rows cannot tell by itself, but one reading can stand out from all.
+            shares = distances**2 * count / (count - 1) / squares
+            outlying = shares * count > _LONE_DEVIATIONS**2 * (1 - shares)
+            beyond = outlying & (shares > _LONE_SHARE)
+            share = shares[beyond].sum()
+        if beyond.any():
+            worst = np.flatnonzero(beyond)[np.argsort(-distances[beyond], kind="stable")]
+            cases = [f"{extremes[i]:g} at agent {names[held[i]]}" for i in worst[:_SHOWN]]
+            more = f" and others at {len(worst) - _SHOWN:,} more" if len(worst) > _SHOWN else ""
+            notes.append(
+                f"Wild readings make up {min(share, 1):.0%} of the variance of {title}: "
+                f"{', '.join(cases)}{more}. If they are faults, remove them or list them in "
+                f"`missing`, as in missing = [{float(extremes[worst[0]])!r}]."
+            )
+    return notes
