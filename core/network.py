@@ -13,13 +13,15 @@ from rootmesh.core.roster import roster
 from rootmesh.core.scenario import NetworkSettings, Scenario
 from rootmesh.topologies import graphs, switching
 from rootmesh.topologies.arrays import Floats
-from rootmesh.topologies.connectivity import parts, require_connected
+from rootmesh.topologies.balance import balanced
+from rootmesh.topologies.connectivity import components, parts, require_connected
 from rootmesh.topologies.entries import Entries
 from rootmesh.topologies.hashing import stream
 from rootmesh.topologies.matrices import from_matrices
-from rootmesh.topologies.metropolis import metropolis
+from rootmesh.topologies.measured import ever_linked, measured_schedule
+from rootmesh.topologies.metropolis import metropolis, metropolis_over_time
 from rootmesh.topologies.mixing import measure_mixing
-from rootmesh.topologies.names import a_few
+from rootmesh.topologies.names import a_few, ordered
 from rootmesh.topologies.schedule import Schedule
 
 _KINDS_WITH_KEY = {
@@ -43,6 +45,7 @@ _HOW_TO_CONNECT = {
     "contacts": "Use a longer trace, or list one part in network.agents.",
 }
 _GRAPH_STREAM, _GOSSIP_STREAM = 0x6E701, 0x6E702
+_MIN_DELIVERY = 0.1
 _SLOW_HALVING = 1_000
 _FAINT_WEIGHT = 1e-6
 
@@ -69,6 +72,8 @@ def build_network(scenario: Scenario, data_names: Sequence[str] | None) -> Netwo
     _check_keys(settings)
     if settings.kind == "matrices":
         network = _from_matrices(scenario, data_names)
+    elif settings.file is not None:
+        network = _from_layout(scenario, data_names)
     else:
         names, left_out = roster(settings.agents, data_names)
         schedule, positions = _generate(settings, len(names), scenario.seed)
@@ -159,6 +164,36 @@ def _from_matrices(scenario: Scenario, data_names: Sequence[str] | None) -> Netw
             f"({a_few(names)}). Each agent needs a row and a column, in the order of their names."
         )
     return Network(names, Schedule(from_matrices(matrices, names, limits.LINKS)), left_out, None)
+
+
+def _from_layout(scenario: Scenario, data_names: Sequence[str] | None) -> Network:
+    settings = scenario.network
+    listed = [str(name) for name in settings.agents] if isinstance(settings.agents, list) else []
+    source = network_files.located(settings.file, scenario.folder)
+    whole = network_files.read_layout(settings.kind, source, data_names or listed)
+    usable = ever_linked(whole) if settings.kind == "links" else whole.names
+    if not usable:
+        raise InputError("network.file has no link that delivers in both directions. List both.")
+    names, left_out = roster(settings.agents, data_names, usable)
+    layout = whole.among(names)
+    agents, edges = len(names), (layout.senders, layout.receivers)
+    if settings.kind == "positions" and layout.positions is not None:
+        edges = graphs.within_reach(layout.positions, settings.radius, limits.LINKS)
+    graphs.require_room(len(edges[0]) * (1 if layout.directed else 2), limits.LINKS)
+
+    if settings.kind == "links":
+        least = _MIN_DELIVERY if settings.min_delivery is None else settings.min_delivery
+        schedule = measured_schedule(layout, least)
+    elif settings.kind == "contacts":
+        schedule = Schedule(metropolis_over_time(agents, edges, layout.values))
+    elif layout.directed:
+        labels = components(agents, *edges, directed=True)
+        require_connected(labels, names, f"Its links are directed. {_HOW_TO_CONNECT['graph']}")
+        schedule = Schedule(balanced(agents, *edges))
+    else:
+        schedule = Schedule(metropolis(agents, edges))
+    left_out = ordered({*left_out, *whole.names}.difference(names))
+    return Network(names, schedule, left_out, layout.positions)
 
 
 def _gaps_between_uses(schedule: Schedule, entries: Entries) -> Finding:

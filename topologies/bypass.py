@@ -19,7 +19,8 @@ _MOST_NEW_LINKS = 64
 """Beyond this a bypass pairs links off. Else many absent agents would make the phase dense."""
 
 
-def rerouted(phase: WeightedLinks, gone: Bools, retired: Ints) -> WeightedLinks:
+def rerouted(phase: WeightedLinks, gone: Bools, retired: Ints, sides: Ints) -> WeightedLinks:
+    """`sides` labels the groups of agents between which every link of every phase is retired."""
     agents = len(gone)
     keys, weights = phase
     pivots = gone.copy()
@@ -31,6 +32,7 @@ def rerouted(phase: WeightedLinks, gone: Bools, retired: Ints) -> WeightedLinks:
         flows.add(key % agents, key // agents, weight)
     for agent in np.flatnonzero(gone).tolist():
         flows.bypass(agent)
+    flows.close_sides(sides)
     flows.clear_retired()
     links = flows.links()
     return merged(
@@ -72,9 +74,25 @@ class _Flows:
             del self._out_of[sender][agent]
         for receiver in outflow:
             del self._into[receiver][agent]
-        join = _paired_off if len(inflow) * len(outflow) > _MOST_NEW_LINKS else _in_proportion
-        for sender, receiver, weight in join(inflow, outflow):
-            self.add(sender, receiver, weight)
+        self._join(inflow, outflow)
+
+    def close_sides(self, sides: Ints) -> None:
+        """Join what left each side of a partition to what entered it.
+
+        Detours would only find new links across the partition, and pull each side apart.
+        """
+        leaving: defaultdict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+        entering: defaultdict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+        for key in sorted(self._to_clear):
+            receiver, sender = divmod(key, self._agents)
+            if sides[sender] != sides[receiver]:
+                self._cancel(sender, receiver)
+                if weight := self._into[receiver].get(sender):
+                    self.add(sender, receiver, -weight)
+                    leaving[sides[sender]][sender] += weight
+                    entering[sides[receiver]][receiver] += weight
+        for side, inflow in leaving.items():
+            self._join(inflow, entering[side])
 
     def clear_retired(self) -> None:
         detours = 0
@@ -100,6 +118,11 @@ class _Flows:
             for receiver, inflow in self._into.items()
             for sender, weight in inflow.items()
         }
+
+    def _join(self, inflow: dict[int, float], outflow: dict[int, float]) -> None:
+        join = _paired_off if len(inflow) * len(outflow) > _MOST_NEW_LINKS else _in_proportion
+        for sender, receiver, weight in join(inflow, outflow):
+            self.add(sender, receiver, weight)
 
     def _cancel(self, one: int, other: int) -> None:
         common = min(self._into[one].get(other, 0.0), self._into[other].get(one, 0.0))

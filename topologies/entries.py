@@ -56,7 +56,7 @@ def positions_in(ascending: Ints, wanted: Ints) -> Ints:
     """Where each wanted value is, or -1."""
     found = np.full(len(wanted), -1, dtype=np.int64)
     if len(ascending):
-        order = np.argsort(wanted)  # A search in order stays in the cache.
+        order = np.argsort(wanted, kind="stable")  # A search in order stays in the cache.
         wanted = wanted[order]
         at = np.searchsorted(ascending, wanted).clip(max=len(ascending) - 1)
         found[order] = np.where(ascending[at] == wanted, at, -1)

@@ -76,7 +76,8 @@ class Fates:
                 self._losses.append((*span, _Bursts(dice, covered, trouble, 1 / memory)))
             else:
                 # Independent losses already last 1 / (1 - p) slots, which is `burst` or more.
-                self._losses.append((*span, _Loss(dice, covered * trouble.probability)))
+                loss = np.where(covered, trouble.probability, 0.0)
+                self._losses.append((*span, _Loss(dice, loss)))
 
     def delays(self, slot: int) -> Ints | None:
         """How many slots late each message of this slot arrives, or -1 if it never does.
@@ -159,11 +160,12 @@ class _Bursts:
     def __init__(self, dice: _Dice, covered: Bools, trouble: LinkTrouble, redraw: float) -> None:
         self._dice = dice
         self._covered = np.flatnonzero(covered)
+        loss = np.where(covered, trouble.probability, 0.0)
         # One roll decides both: below the first it redraws, and below the second it draws "down".
-        self._redraws = _threshold(covered * redraw)
-        self._fails = _threshold(covered * redraw * trouble.probability)
+        self._redraws = _threshold(np.where(covered, redraw, 0.0))
+        self._fails = _threshold(loss * redraw)
         before = trouble.first - 1
-        self._start = before, dice.roll(before) < _threshold(covered * trouble.probability)
+        self._start = before, dice.roll(before) < _threshold(loss)
         self._latest = self._start
 
     def lost(self, slot: int) -> Bools:

@@ -36,8 +36,8 @@ def _check(matrix: Floats, names: Sequence[str], which: str) -> None:
             raise InputError(f"{which} of the network {fault} {culprits}. {remedy}")
 
     rule = "Every weight must be a number from 0 to 1."
-    refuse(~np.isfinite(matrix).all(axis=1), "is not finite in the rows of agents", rule)
-    refuse((matrix < 0).any(axis=1), "has negative weights in the rows of agents", rule)
+    refuse(~np.isfinite(abs(matrix).max(axis=1)), "is not finite in the rows of agents", rule)
+    refuse(matrix.min(axis=1) < 0, "has negative weights in the rows of agents", rule)
     for lines, sums in ("rows", matrix.sum(axis=1)), ("columns", matrix.sum(axis=0)):
         off = np.abs(sums - 1) > _ROUNDING
         refuse(

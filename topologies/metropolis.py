@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rootmesh.topologies.arrays import Ints
+from rootmesh.topologies.arrays import Floats, Ints
 from rootmesh.topologies.entries import assemble, distinct, split
 from rootmesh.topologies.weights import Phase, Weights
 
@@ -20,7 +20,7 @@ def metropolis(agents: int, edges: Edges) -> Weights:
     return Weights(agents, senders, receivers, [Phase(np.arange(len(keys)), weights)])
 
 
-def metropolis_over_time(agents: int, edges: Edges, moments: Ints) -> Weights:
+def metropolis_over_time(agents: int, edges: Edges, moments: Floats) -> Weights:
     """A matrix for each moment that has an edge, in the order of the moments."""
     keys = _both_ways(agents, edges)
     if not len(keys):

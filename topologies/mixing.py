@@ -57,7 +57,7 @@ def _slow_disagreement(schedule: Schedule) -> Floats:
 
     table = schedule.weights
     graph = adjacency(table.agents, table.senders, table.receivers)
-    hops = dijkstra(graph, indices=0, unweighted=True)
+    hops = dijkstra(graph, indices=[0], unweighted=True, min_only=True)
     values: Floats = np.cos(np.pi * hops / max(1.0, hops.max()))
     values += 1e-9 * np.random.default_rng(0).standard_normal(table.agents)
     values -= values.mean()

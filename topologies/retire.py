@@ -4,6 +4,7 @@ import numpy as np
 
 from rootmesh.topologies.arrays import Ints
 from rootmesh.topologies.bypass import rerouted
+from rootmesh.topologies.connectivity import components
 from rootmesh.topologies.entries import Entries, assemble, split
 from rootmesh.topologies.weights import Weights
 
@@ -21,8 +22,9 @@ def without(weights: Weights, absent: Ints, retired: Ints) -> Weights:
     keys = weights.keys()
     entries = Entries.of(weights)
     reverses = entries.reverses()
-    dropped = (gone[weights.senders] | gone[weights.receivers])[entries.links]
-    silent = np.isin(keys, retired)[entries.links]
+    orphaned = gone[weights.senders] | gone[weights.receivers]
+    cut = np.isin(keys, retired) & ~orphaned
+    dropped, silent = orphaned[entries.links], cut[entries.links]
 
     # In a symmetric phase, weight taken off both directions falls to the two diagonals.
     remaining = np.where(silent | (silent[reverses] & (reverses >= 0)), 0.0, entries.weights)
@@ -33,7 +35,10 @@ def without(weights: Weights, absent: Ints, retired: Ints) -> Weights:
 
     touched = np.zeros(len(phases), dtype=bool)
     touched[entries.phases[dropped | silent]] = True
-    for index in np.flatnonzero(touched & ~entries.symmetric_phases(reverses)).tolist():
-        phase = weights.phases[index]
-        phases[index] = rerouted((keys[phase.links], phase.weights), gone, retired)
+    if directed := np.flatnonzero(touched & ~entries.symmetric_phases(reverses)).tolist():
+        ends = weights.senders[~cut], weights.receivers[~cut]
+        sides = components(weights.agents, *ends, directed=False)
+        for index in directed:
+            phase = weights.phases[index]
+            phases[index] = rerouted((keys[phase.links], phase.weights), gone, retired, sides)
     return assemble(weights.agents, phases)

@@ -1,5 +1,6 @@
 """Reading `network.file`, be it a path or a Python object."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from rootmesh.core import limits
 from rootmesh.core.errors import InputError
 from rootmesh.topologies.arrays import Floats
+from rootmesh.topologies.layout import Layout
 
 
 def located(source: object, folder: str) -> object:
@@ -23,12 +25,33 @@ def located(source: object, folder: str) -> object:
     return path
 
 
+def read_layout(kind: str, source: object, known_names: Sequence[str]) -> Layout:
+    """The agents and links of a network of kind graph, positions, links or contacts."""
+    # NetworkX and pandas are slow to import, and generated networks need neither.
+    if kind == "graph":
+        from rootmesh.core.data.network_graphs import read_graph
+
+        if graph := read_graph(source, known_names):
+            if not graph.names:
+                raise InputError("network.file holds a graph without nodes.")
+            return graph
+    from rootmesh.core.data import network_rows
+
+    readers = {
+        "graph": network_rows.read_edges,
+        "positions": network_rows.read_positions,
+        "links": network_rows.read_links,
+        "contacts": network_rows.read_contacts,
+    }
+    return readers[kind](source)
+
+
 def read_matrices(source: object) -> Floats:
     """An array of shape (period, N, N)."""
     where = source if isinstance(source, Path) else "network.file"
     try:
         if isinstance(source, Path):
-            matrices = np.lib.format.open_memmap(source, mode="r")
+            matrices = np.asarray(np.lib.format.open_memmap(source, mode="r"))
         else:
             matrices = np.asarray(source.toarray() if hasattr(source, "toarray") else source)
     except (ValueError, OSError) as error:
@@ -40,4 +63,4 @@ def read_matrices(source: object) -> Floats:
     shape = matrices.shape
     if len(shape) not in (2, 3) or shape[-1] != shape[-2] or not matrices.size:
         raise InputError(f"{where} has shape {shape}, and must have (period, N, N) or (N, N).")
-    return np.asarray(matrices).reshape(-1, *shape[-2:])
+    return matrices.reshape(-1, *shape[-2:])
