@@ -153,10 +153,10 @@ def _columns(titles: "pd.Series[str]", roles: Sequence[str]) -> list[int]:
 
 
 def _ends(rows: pd.DataFrame) -> tuple[list[str], Ints, Ints]:
-    ends = pd.concat([rows["sender"], rows["receiver"]])
+    ends = pd.Series(rows[["sender", "receiver"]].to_numpy().ravel())
     # An accent can be encoded in two ways. The name stays as first written, to match the data.
     numbers, _ = pd.factorize(ends.str.normalize("NFC"))
-    senders, receivers = numbers.astype(np.int64).reshape(2, -1)
+    senders, receivers = numbers.astype(np.int64).reshape(-1, 2).T
     return ends.iloc[np.unique(numbers, return_index=True)[1]].tolist(), senders, receivers
 
 
