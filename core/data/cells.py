@@ -80,7 +80,8 @@ def split_text(
         ) from None
     spans = np.zeros(len(cells), np.int64)
     if '"' in text and len(cells) < text.count("\n") + (not text.endswith("\n")):
-        spans = sum(pc.count_substring(column, "\n").to_numpy() for column in cells.columns)
+        for column in cells.columns:
+            spans += pc.count_substring(column, "\n").to_numpy()
     lines = first_line + np.arange(len(cells)) + np.cumsum(spans) - spans
     cells = replace(cells, lines=lines)
     _check_quotes(cells, spans, separator, usual)
@@ -146,7 +147,7 @@ def read_sheet(
     content: bytes, origin: str, sheet: str | None, decimal: str | None
 ) -> tuple[Cells, list[str]]:
     """The cells of the named worksheet, or of the first that holds a table, and notes."""
-    import openpyxl
+    import openpyxl  # type: ignore[import-untyped]
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They are about styles, which do not matter here.
@@ -164,16 +165,16 @@ def read_sheet(
         ]
         if not pages:
             raise InputError(f"{origin} has no sheet {sheet!r}. Set `sheet` to one of {titles}.")
-        passed_over = []
+        seen = []
         for page in pages:
             page.reset_dimensions()  # Some programs state them wrongly.
             values = list(page.iter_rows(values_only=True))
             rows = [[_spell(value, decimal or ".") for value in row] for row in values]
-            passed_over.append((page.title, rows))
+            seen.append((page.title, rows))
             numeric = sum(any(isinstance(value, int | float) for value in row) for row in values)
             if numeric > 1 and 2 * numeric >= sum(map(any, rows)):
                 break
-    title, rows = max(passed_over, key=lambda entry: len(entry[1]))
+    title, rows = max(seen, key=lambda entry: len(entry[1]))
     cells = _from_rows(f"{origin}, sheet {title}", rows).without_empty_rows()
     # A worksheet has no short rows: its empty cells are just not stored.
     cells = replace(cells, widths=np.full(len(cells), len(cells.columns)))
@@ -186,7 +187,6 @@ def _spell(value: object, decimal: str) -> str:
     if isinstance(value, float):
         digits = repr(value)
         # A fourth decimal keeps a true 1.234 from looking like a group of thousands.
-        return (digits + "0" if digits[-4:-3] == "." and "e" not in digits else digits).replace(
-            ".", decimal
-        )
+        padding = "0" if digits[-4:-3] == "." else ""
+        return digits.replace(".", decimal) + padding
     return "" if value is None else str(value).strip()

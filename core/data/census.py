@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from rootmesh.core.data.holdings import Holdings
 from rootmesh.core.data.moments import Moments, combine, measure
-from rootmesh.core.data.sources import listing
 from rootmesh.core.data.wild import tame_cells, wild_notes
 from rootmesh.core.errors import InputError
 from rootmesh.core.orders import Record
 from rootmesh.topologies.arrays import Floats, Ints
+from rootmesh.topologies.names import a_few
 
 _STRAY_ROWS = 3
 _STRAY_RATIO = 100
@@ -136,13 +136,13 @@ def _rows_note(columns: list[str], gaps: Ints, used: int, left_out: int) -> str:
 def _agent_notes(counts: Ints, left_out: Ints, names: Sequence[str]) -> list[str]:
     notes = []
     if len(empty := np.flatnonzero(counts == 0)):
-        notes.append(f"Agents without a usable row: {listing([names[i] for i in empty])}.")
+        notes.append(f"Agents without a usable row: {a_few(names, empty)}.")
     seen = counts + left_out
     typical = int(np.median(seen))
     stray = np.flatnonzero((seen > 0) & (seen <= min(_STRAY_ROWS, typical // _STRAY_RATIO)))
     if len(stray):
         notes.append(
             f"Agents with at most {_STRAY_ROWS} rows where most have about {typical:,}, so perhaps "
-            f"stray names: {listing([names[i] for i in stray])}."
+            f"stray names: {a_few(names, stray)}."
         )
     return notes

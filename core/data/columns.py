@@ -22,6 +22,7 @@ from rootmesh.core.data.numerals import (
     is_number,
     settle_mark,
 )
+from rootmesh.core.data.sources import agent_label
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
 from rootmesh.topologies.arrays import Floats, Ints
@@ -53,7 +54,7 @@ class Table:
         return f"{self.origin}, {self.unit} {self.lines[row]}"
 
     def has(self, name: str) -> bool:
-        return fold(name) in map(fold, self.names)
+        return fold(name) in self._places
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:
@@ -170,13 +171,6 @@ class Table:
             for label in spellings
         ]
         return list(found), np.array(places, np.int64)[codes]
-
-
-def agent_label(value: object) -> str:
-    """An agent's name. A spreadsheet may have turned 7 into 7.0."""
-    label = str(value).strip()
-    whole = re.fullmatch(r"(-?\d+)[.,]0{1,2}", label)
-    return whole[1] if whole else label
 
 
 def typed_column(column: pa.Array) -> Strings | NDArray[Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from rootmesh.core.data.cells import Cells
@@ -55,7 +56,7 @@ class Heading:
         if not len(cells):
             return []
         row = layout.header
-        if row is None and not layout.numeric and not self._settings.names:
+        if row is None and not layout.numeric and self._heads_words(cells):
             row, self.first = self.first, self.first + 1
         elif row is None and _counts_columns(cells.rows(self.first, self.first + 2)):
             row, self.first = self.first, self.first + 1
@@ -74,13 +75,20 @@ class Heading:
             )
         return header
 
+    def _heads_words(self, cells: Cells) -> bool:
+        """With no numbers to go by, the first row is the header unless `names` stands in for it."""
+        first = map(fold, cells.rows(self.first, self.first + 1)[0])
+        return set(map(fold, self._settings.names or ())) <= set(first)
+
     def _commented_header(self, cells: Cells, wanted: Sequence[str], text: str) -> list[str]:
         """A header behind a comment sign, as NumPy writes it."""
         if self._separator is None or self.first >= len(cells):
             return []
         above = int(cells.lines[self.first]) - 1
         for line in reversed(text.split("\n", above)[:above]):
-            header = [name.strip() for name in split_line(line.lstrip("#%/ "), self._separator)]
+            if not any(line.startswith(name) for name in wanted):  # Such as "% humidity".
+                line = line.lstrip("#%/ ")
+            header = [name.strip() for name in split_line(line, self._separator)]
             if len(header) != cells.widths[self.first] or any(map(is_number, header)):
                 continue
             if set(map(fold, wanted)) & set(map(fold, header)):
@@ -105,12 +113,12 @@ class Heading:
         """The table that these rows of data make."""
         cells = self._without_repeated_headers(cells)
         self._check_shape(cells)
-        places = [place for place in self.names if place < len(cells.columns)]
-        blank = pc.utf8_slice_codeunits(cells.columns[0], 0, 0) if len(cells) else np.empty(0)
+        stored = dict(enumerate(cells.columns))
+        blank = pa.repeat("", len(cells))
         return Table(
             cells.origin,
             list(self.names.values()),
-            [cells.columns[place] if place in places else blank for place in self.names],
+            [stored.get(place, blank) for place in self.names],
             cells.lines,
             self._settings,
             notes=list(self.notes),

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec import Struct
 
+from rootmesh.core.data.choice import check_alike, unused_note, used_columns, wanted_names
 from rootmesh.core.data.sources import (
-    STANDARD_INPUT,
     NotVisibleError,
     as_in_data,
     data_settings,
     find_sources,
-    listing,
+    is_followed,
+    is_piped,
     own_sources,
 )
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings, Scenario
 from rootmesh.topologies.arrays import Floats, Ints
-from rootmesh.topologies.names import ordered
+from rootmesh.topologies.names import a_few, ordered
 
 if TYPE_CHECKING:
     from rootmesh.core.data.columns import Table
@@ -41,9 +42,7 @@ class Holdings(Struct, frozen=True):
 def agent_names(scenario: Scenario) -> list[str] | None:
     """The agents that the data names, if it does. Files of single agents are not opened."""
     settings = scenario.problem
-    if not isinstance(settings, DataSettings) or settings.data is None:
-        return None
-    if isinstance(settings.data, str) and settings.data == STANDARD_INPUT:
+    if not isinstance(settings, DataSettings) or settings.data is None or is_piped(settings):
         return None
     try:
         sources = find_sources(scenario)
@@ -54,13 +53,18 @@ def agent_names(scenario: Scenario) -> list[str] | None:
     column = settings.agent_column
     if column is None:
         return list(sources) if isinstance(sources, dict) else None
-    if getattr(settings, "follow", False) and scenario.network.agents is not None:
+    if not is_followed(scenario):
+        tables = _read(_all_of(sources), settings, ())
+    elif scenario.network.agents is None and isinstance(sources, Path) and sources.is_file():
+        from rootmesh.core.data.live_table import LiveTable
+
+        tables = LiveTable(sources, settings).so_far()
+    else:
         return None  # Some agents may not have written a row yet.
-    tables = _read(_all_of(sources), settings, ())
     names = {name for table in tables for name in table.labels(column)[0]}
     if not names:
         raise InputError(f"The data's column {column!r} names no agent. Check `agent_column`.")
-    return list(ordered(names))
+    return ordered(names)
 
 
 def load_holdings(
@@ -84,7 +88,7 @@ def load_holdings(
         if own_data is not None and not (owners >= 0).any():
             raise InputError(
                 f"{own_data} has no row for agent {names[span[0]]!r}. Its column "
-                f"{settings.agent_column!r} names {listing(ordered(pile.labels))}."
+                f"{settings.agent_column!r} names {a_few(ordered(pile.labels))}."
             )
     elif own_data is not None:
         owners = _deal(pile.rows, len(span), scenario)
@@ -107,28 +111,6 @@ def _read(
         yield read_table(source, settings, wanted_names(settings, extras), origin)
 
 
-def wanted_names(settings: DataSettings, extras: Sequence[str] = ()) -> list[str]:
-    """The columns that the scenario mentions."""
-    return [*(settings.columns or ()), *extras, *filter(None, [settings.agent_column])]
-
-
-def used_columns(table: "Table", settings: DataSettings, extras: Sequence[str] = ()) -> list[str]:
-    """The scenario's columns, or else the table's numeric ones, followed by the extras."""
-    apart = [*extras, *filter(None, [settings.agent_column])]
-    if settings.columns is None:
-        columns = table.numeric_names(apart)
-    else:
-        targets = {table.place(name) for name in extras} if table.names else set()
-        columns = [n for n in settings.columns if not targets or table.place(n) not in targets]
-    if not columns and table.names:
-        besides = f" besides {listing(apart)}" if apart else ""
-        raise InputError(
-            f"{table.origin} has no column of numbers to use{besides}. "
-            f"Its columns: {listing(table.names)}. Check the file, and `columns`."
-        )
-    return [*columns, *extras]
-
-
 class _Pile:
     """The rows of several tables, one below the other, with their columns lined up by name."""
 
@@ -145,11 +127,12 @@ class _Pile:
         for table in tables:
             columns = used_columns(table, settings, extras)
             if len(table) and parts:
-                _check_alike(first, self.columns, table.origin, columns)
+                check_alike(first, self.columns, table.origin, columns)
             elif not parts:
                 self.columns, first = columns, table.origin
             if len(table):
                 parts.append(table.numbers(self.columns))
+                self.notes += unused_note(table, settings, columns)
             self.sizes.append(len(table))
             self.notes += table.notes
             # A node's own file need not say whose it is.
@@ -171,17 +154,6 @@ class _Pile:
         places = {name: place for place, name in enumerate(agents)}
         by_label = np.array([*(places.get(label, -1) for label in self.labels), -1], np.int64)
         return by_label[np.concatenate(self._codes)]
-
-
-def _check_alike(first: str, columns: list[str], other: str, others: list[str]) -> None:
-    if columns == others:
-        return
-    ours, theirs = ({name.casefold(): name for name in side} for side in (columns, others))
-    if odd := [(ours | theirs)[name] for name in sorted(ours.keys() ^ theirs.keys())]:
-        raise InputError(
-            f"{first} and {other} differ in their columns of numbers: only one has "
-            f"{listing(odd)}. List those to use in `columns`."
-        )
 
 
 def _deal(rows: Floats, agents: int, scenario: Scenario) -> Ints:
@@ -209,6 +181,6 @@ def _share_out(pile: _Pile, owners: Ints, agents: int) -> Holdings:
         columns=pile.columns,
         rows=[rows[start:end] for start, end in zip([0, *ends], ends, strict=False)],
         left_out=np.bincount(owners[here & ~whole], minlength=agents),
-        notes=pile.notes,
+        notes=list(dict.fromkeys(pile.notes)),
         gaps=(~finite[here]).sum(axis=0).tolist(),
     )

@@ -1,5 +1,6 @@
 """Where a table lies among its cells: below titles and a header, and above footnotes."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from rootmesh.core.data.separators import SAMPLE_ROWS, commonest
 
 def fold(name: str) -> str:
     """A name without the case and spacing that people vary."""
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def find_layout(
 ) -> Layout:
     """`wanted` are names that the header is expected to hold."""
     rows = cells.rows(0, SAMPLE_ROWS)
-    gaps = GAP_WORDS | {fold(str(word)) for word in missing}
+    gaps = GAP_WORDS | {str(word).lower() for word in missing}
     numbers = np.array([[is_number(cell) for cell in row] for row in rows], bool)
     if not numbers.any():
         return _layout_of_words(cells, rows)
@@ -41,25 +42,27 @@ def find_layout(
     body = np.flatnonzero(numbers.any(axis=1))
     body = body[len(body) // 2 :]  # Titles with numbers in them are at the top.
     numeric = numbers[body].sum(axis=0) > words[body].sum(axis=0)
+    if not numeric.any():
+        return _layout_of_words(cells, rows)
     usual = 2 * filled[body].sum(axis=0) > len(body)
     width = commonest(cells.widths[body].tolist())
-    if 4 * np.count_nonzero(numbers.any(axis=1)) < len(rows) > 20 and not wanted:
-        return _layout_of_words(cells, rows)
 
     worded = words[:, numeric].sum(axis=1)
     readings = numbers[:, numeric].sum(axis=1)
     covered = filled[:, usual].sum(axis=1)
     # A line such as "Rows:,120" above the header is no data, so the search runs to a full row.
     full = (worded == 0) & (readings > 0) & (covered == usual.sum())
-    names = {fold(name) for name in wanted if not _is_position(name, width)}
-    hits = [len(names.intersection(map(fold, row))) for row in rows]
     top = int(np.argmax(full)) if full.any() else int(body[0])
-    named = [
-        row for row in range(len(rows)) if hits[row] and (row <= top or hits[row] == len(names))
-    ]
-    titled = [row for row in range(top) if worded[row] and 2 * covered[row] >= usual.sum()]
+    names = {fold(name) for name in wanted if not _is_position(name, width)}
+    hits = [len(names.intersection(map(fold, row))) if names else 0 for row in rows]
+    candidates = (
+        [row for row in range(top + 1) if hits[row]]
+        or [row for row in range(top) if worded[row] and 2 * covered[row] >= usual.sum()]
+        # Below a block of settings that looks like a table itself.
+        or [row for row, count in enumerate(hits) if count == len(names) > 0][:1]
+    )
     header = max(
-        named[:1] if named and named[0] > top else named or titled,
+        candidates,
         key=lambda row: (
             hits[row],
             cells.widths[row] == width,
@@ -69,13 +72,14 @@ def find_layout(
         ),
         default=None,
     )
-    first = 0 if header is None else header + 1
     if header is None:
-        while first < top and (worded[first] or not filled[first, numeric].any()):
-            first += 1
+        titles = (worded > 0) | ~filled[:, numeric].any(axis=1)
     else:  # Units, or a rule of dashes.
-        while first < top and worded[first] and not readings[first]:
-            first += 1
+        dashes = np.array([set("".join(row)) == {"-"} for row in rows])
+        titles = (readings == 0) & ((worded > 0) | dashes)
+    first = 0 if header is None else header + 1
+    while first < top and titles[first]:
+        first += 1
     places = np.flatnonzero(numeric).tolist()
     return Layout(header, first, _stop(cells, first, places, width), places)
 
@@ -98,17 +102,17 @@ def _stop(cells: Cells, first: int, numeric: list[int], width: int) -> int:
     start = max(first + 1, len(cells) - SAMPLE_ROWS)
     stop = len(cells)
     for row in reversed(cells.rows(start, stop)):
-        count = sum(map(bool, row))
-        readings = [row[place] for place in numeric]
         words = [cell for cell in row if cell.lower() not in GAP_WORDS and not is_number(cell)]
-        numbers = sum(map(is_number, readings))
-        set_apart = cells.lines[stop - 1] > cells.lines[stop - 2] + 1
-        lone = count == 1 < width and (" " in "".join(words) or cells.widths[stop - 1] == 1)
-        misshapen = cells.widths[stop - 1] != width and len(words) > numbers
-        if not words or not (
-            (not numbers and (lone or set_apart or misshapen))
-            or (misshapen and any(cell in words for cell in readings))
-        ):
+        numbers = sum(is_number(row[place]) for place in numeric)
+        misshapen = cells.widths[stop - 1] != width
+        displaced = any(row[place] in words for place in numeric)
+        if numbers:  # Such as "Exported on 3 March", cut at its spaces.
+            footnote = misshapen and displaced and len(words) > numbers
+        else:
+            set_apart = cells.lines[stop - 1] > cells.lines[stop - 2] + 1
+            phrase = sum(map(bool, row)) == 1 < width and " " in "".join(words)
+            footnote = bool(words) and (misshapen or phrase or (set_apart and displaced))
+        if not footnote:
             break
         stop -= 1
     return stop

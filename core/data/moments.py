@@ -35,7 +35,7 @@ def measure(rows: Floats, sizes: Ints, chosen: Bools) -> Moments:
         held = np.flatnonzero(counts)
         counts = counts[held]
         starts = np.cumsum(counts) - counts
-        # Measured from an agent's first value, a large offset costs no digits and a constant is exact.
+        # From an agent's first value, a large offset costs no digits and a constant is exact.
         with np.errstate(over="ignore", invalid="ignore"):
             shifted = values - np.repeat(values[starts], counts)
             centres = np.add.reduceat(shifted, starts) / counts

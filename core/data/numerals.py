@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from rootmesh.topologies.arrays import Bools, Floats
 
-Strings = pa.Array
+Strings: TypeAlias = pa.Array
 
 SPREADSHEET_ERRORS = ("#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?")
 GAP_WORDS = frozenset(

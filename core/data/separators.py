@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from rootmesh.core.data.numerals import SPREADSHEET_ERRORS, is_number
@@ -13,6 +13,8 @@ _SAMPLE_CHARACTERS = 200_000
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _ERRORS = "|".join(map(re.escape, SPREADSHEET_ERRORS))
 _COMMENT = re.compile(rf"^ *(?!{_ERRORS})(?:#|%|//).*", re.MULTILINE | re.IGNORECASE)
+_HASH_LABEL = re.compile(r"#\w*\d\w*[,;\t|]")
+"""A row that begins like #12, which is no comment where most rows do."""
 
 
 def sample_lines(text: str) -> list[str]:
@@ -24,7 +26,12 @@ def sample_lines(text: str) -> list[str]:
 
 def blank_comments(text: str) -> str:
     """The text with its comment lines emptied, so that the others keep their numbers."""
-    return _COMMENT.sub("", text) if "#" in text or "%" in text or "//" in text else text
+    if not any(sign in text for sign in ("#", "%", "//")):
+        return text
+    lines = sample_lines(text)
+    if 2 * sum(bool(_HASH_LABEL.match(line)) for line in lines) > len(lines):
+        return text
+    return _COMMENT.sub("", text)
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -60,10 +67,9 @@ def find_separator(text: str, decimal: str | None) -> tuple[str, str]:
 
 
 def _divides(lines: list[str], separator: str) -> bool:
-    stripped = (
-        line.strip() if separator == "\t" and " " in line.strip() else line for line in lines
-    )
-    return 2 * sum(len(split_line(line, separator)) > 1 for line in stripped) > len(lines)
+    if separator == "\t":  # A tab may only indent a line of fields that spaces separate.
+        lines = [line.strip() if " " in line.strip() else line for line in lines]
+    return 2 * sum(len(split_line(line, separator)) > 1 for line in lines) > len(lines)
 
 
 def _tabs_align(lines: list[str]) -> bool:
@@ -74,6 +80,8 @@ def _tabs_align(lines: list[str]) -> bool:
 
 def _spaces_fit_better(lines: list[str]) -> bool:
     """Whether the commas are inside fields, as in `1,5 2,5`."""
+    if any(", " in line for line in lines):
+        return False
     by_spaces, by_commas = (
         [cell for line in lines for cell in split_line(line, mark) if is_number(cell.strip())]
         for mark in " ,"
@@ -87,20 +95,32 @@ def single_spaced(text: str, width: int | None) -> str:
     In a log, two spaces enclose an empty field. In aligned columns they are padding, which shows
     in complete rows that have them too. `width` is the number of columns, if it is known.
     """
-    text = text.replace("\t", " ")
+    text = re.sub(" # .*", "", text.replace("\t", " "))
     lines = sample_lines(text)
-    lines = lines[len(lines) // 2 :]
-    indent = min((len(line) - len(line.lstrip(" ")) for line in lines), default=0)
-    filled = [len(split_line(line, " ")) for line in lines]
+    lines = [line for n, line in enumerate(lines, 1) if 2 * n > len(lines) or _mostly_numbers(line)]
+    if indent := min((len(line) - len(line.lstrip(" ")) for line in lines), default=0):
+        text = re.sub(rf"(?m)^ {{1,{indent}}}", "", text)
+    filled = {len(split_line(line, " ")) for line in lines}
     spaced = {line.count(" ", indent) + 1 for line in lines}
-    complete = width if width in spaced else max(filled, default=0)
-    if len(spaced) == 1 and len(set(filled)) > 1:
-        aligned = False
-    else:
-        aligned = any(
-            count >= complete and ("  " in line.strip() or line[indent] == " ")
-            for line, count in zip(lines, filled, strict=True)
-        )
-    if aligned:
-        return re.sub(r"(?m)^ | $", "", re.sub(" {2,}", " ", text))
-    return re.sub(rf"(?m)^ {{1,{indent}}}", "", text) if indent else text
+    if len(spaced) == 1 < len(filled):
+        return text
+    complete = width if width is not None and width in spaced else max(filled, default=0)
+    has_numbers = any(is_number(field) for line in lines for field in line.split())
+    for line in islice(_padded_lines(text), SAMPLE_ROWS):
+        fields = split_line(line, " ")
+        if len(fields) >= complete and (any(map(is_number, fields)) or not has_numbers):
+            return re.sub(r"(?m)^ | $", "", re.sub(" {2,}", " ", text))
+    return text
+
+
+def _mostly_numbers(line: str) -> bool:
+    """Whether a line near the top is surely no title."""
+    fields = line.split()
+    return 2 * sum(map(is_number, fields)) > len(fields)
+
+
+def _padded_lines(text: str) -> Iterator[str]:
+    """The lines with a space at the start, or two between fields."""
+    text = f"\n{text}\n"
+    for padding in re.finditer(r"\n .*|  \S.*", text):
+        yield text[text.rfind("\n", 0, padding.start() + 1) + 1 : padding.end()]

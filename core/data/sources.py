@@ -2,19 +2,20 @@
 
 import glob
 import os
+import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
 from rootmesh.core.errors import InputError
-from rootmesh.core.scenario import DataSettings, Scenario
-from rootmesh.topologies.names import ordered
+from rootmesh.core.scenario import DataSettings, PcaSettings, Scenario
+from rootmesh.topologies.names import a_few, ordered
 
 STANDARD_INPUT = "-"
 _COMPRESSED = {".gz", ".bz2", ".xz"}
 _TABLES = {".csv", ".tsv", ".txt", ".dat", ".log", ".xlsx", ".parquet"} | _COMPRESSED
-_NAMES_SHOWN = 8
 
 
 class NotVisibleError(InputError):
@@ -27,19 +28,27 @@ def data_settings(scenario: Scenario) -> DataSettings:
     return scenario.problem
 
 
-def find_sources(scenario: Scenario) -> dict[str, object] | object:
+def is_followed(scenario: Scenario) -> bool:
+    return isinstance(scenario.problem, PcaSettings) and scenario.problem.follow
+
+
+def is_piped(settings: DataSettings) -> bool:
+    return isinstance(settings.data, str) and settings.data == STANDARD_INPUT
+
+
+def find_sources(scenario: Scenario) -> object:
     """A dict with a table for each name, in order, or else the one table."""
     data, folder = data_settings(scenario).data, Path(scenario.folder)
     if data is None:
         raise InputError("[problem] has no `data`. Name a file there, or give the node --data.")
     if isinstance(data, str | os.PathLike):
-        return _find_files(folder, os.fspath(data))
+        return _find_files(folder, os.fspath(data), is_followed(scenario))
     if isinstance(data, np.ndarray) and data.ndim == 3:
         data = list(data)
     if isinstance(data, Mapping | list | tuple) and not data:
         raise InputError("`data` is empty. Give a table for each agent.")
     if isinstance(data, Mapping):
-        tables = {str(name): _resolve(folder, table) for name, table in data.items()}
+        tables = {agent_label(name): _resolve(folder, table) for name, table in data.items()}
         return {name: tables[name] for name in ordered(tables)}
     if isinstance(data, list | tuple):
         if all(isinstance(entry, str | os.PathLike) for entry in data):
@@ -60,12 +69,12 @@ def _resolve(folder: Path, table: object) -> object:
     return folder / Path(table).expanduser() if isinstance(table, str | os.PathLike) else table
 
 
-def _find_files(folder: Path, pattern: str) -> dict[str, object] | Path:
+def _find_files(folder: Path, pattern: str, awaited: bool) -> dict[str, object] | Path:
     pattern = str(Path(pattern).expanduser())
     path = folder / pattern
     if path.is_dir():
         files = [file for file in path.iterdir() if file.suffix.lower() in _TABLES]
-    elif path.exists():
+    elif path.exists() or (awaited and glob.escape(pattern) == pattern):
         return path
     else:
         matches = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (may be absolute)
@@ -84,13 +93,18 @@ def _stem(file: Path) -> str:
     return Path(file.stem).stem if file.suffix.lower() in _COMPRESSED else file.stem
 
 
+def _shared(paths: list[tuple[str, ...]]) -> int:
+    """How many first parts all paths have in common."""
+    alike = (len(set(parts)) == 1 for parts in zip(*paths, strict=False))
+    return len(list(takewhile(bool, alike)))
+
+
 def _name_files(files: list[Path]) -> dict[str, object]:
     names = [_stem(file) for file in files]
     if len(set(names)) < len(names):
         parts = [(*file.parent.parts, _stem(file)) for file in files]
-        start = len(os.path.commonprefix(parts))
-        end = len(os.path.commonprefix([part[::-1] for part in parts]))
-        names = ["/".join(part[start : len(part) - end]) or _stem(Path(*part)) for part in parts]
+        start, end = _shared(parts), _shared([part[::-1] for part in parts])
+        names = ["/".join(part[start : len(part) - end]) or part[-1] for part in parts]
     named: dict[str, object] = {}
     for name, file in zip(names, files, strict=True):
         if name in named:
@@ -100,6 +114,14 @@ def _name_files(files: list[Path]) -> dict[str, object]:
             )
         named[name] = file
     return {name: named[name] for name in ordered(named)}
+
+
+def agent_label(value: object) -> str:
+    """An agent's name. A spreadsheet may have turned 7 into 7.0."""
+    label = str(value).strip()
+    whole = re.fullmatch(r"(-?\d+)[.,]0+", label)
+    # Three zeros may be a group of thousands.
+    return whole[1] if whole and len(label) - len(whole[1]) != 4 else label
 
 
 def as_in_data(names: Sequence[str], span: range, found: Sequence[str]) -> list[str]:
@@ -118,11 +140,6 @@ def own_sources(
         if name not in sources:
             raise InputError(
                 f"`data` has no table for agent {name!r}. It has {len(sources)} for "
-                f"{len(names)} agents: {listing(list(sources))}. Make `network.agents` match them."
+                f"{len(names)} agents: {a_few(list(sources))}. Make `network.agents` match them."
             )
     return [(name, sources[name]) for name in own]
-
-
-def listing(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -13,7 +13,7 @@ from rootmesh.core.data.columns import Table, typed_column
 from rootmesh.core.data.headers import Heading
 from rootmesh.core.data.layout import find_layout
 from rootmesh.core.data.numerals import Numerals, complaint, evident_mark, settle_mark
-from rootmesh.core.data.separators import blank_comments, find_separator
+from rootmesh.core.data.separators import blank_comments, commonest, find_separator
 from rootmesh.core.data.text import decode, read_bytes
 from rootmesh.core.data.totals import without_totals
 from rootmesh.core.errors import InputError
@@ -104,13 +104,24 @@ def read_fields(path: str | Path) -> "pd.DataFrame":
 
 
 def _without_titles(cells: Cells) -> Cells:
+    """A row of the table's own shape is kept, since a row of names can look like any title."""
     layout = find_layout(cells)
-    rows = np.arange(layout.first, layout.stop)
+    counts = cells.filled().sum(axis=0)
+    kept = np.zeros(len(cells), bool)
+    kept[layout.first : layout.stop] = True
+    shaped = counts == commonest(counts[kept].tolist())
+    kept[layout.stop :] = shaped[layout.stop :]
+    row = layout.first
     if layout.header is not None:
-        counts = cells.filled().sum(axis=0)
-        if 1 < counts[layout.header] and cells.widths[layout.header] <= cells.widths[rows].max():
-            rows = np.insert(rows, 0, layout.header)
-    return cells.take(rows)
+        row = layout.header
+        kept[row : layout.first] = shaped[row : layout.first]
+        kept[row] |= counts[row] > 1 and cells.widths[row] <= cells.widths[layout.first :].max(
+            initial=0
+        )
+    while row and kept[row] and shaped[row - 1] and cells.lines[row] == cells.lines[row - 1] + 1:
+        row -= 1
+        kept[row] = True
+    return cells.take(np.flatnonzero(kept))
 
 
 def to_numbers(series: "pd.Series[Any]", path: str | Path) -> Floats:

@@ -1,6 +1,6 @@
 """Readings wild enough to dominate an answer.
 
-A heavy tail thins out gradually. A fault, or a code such as -9999, lies beyond a wide empty stretch.
+A heavy tail thins out slowly. A fault, or a code such as -9999, lies beyond a wide empty stretch.
 Each agent sets such readings apart, and the coordinator sees how much of the variance they carry.
 """
 
@@ -70,7 +70,7 @@ def wild_notes(
             share = shares[beyond].sum()
         if beyond.any():
             worst = np.flatnonzero(beyond)[np.argsort(-distances[beyond], kind="stable")]
-            cases = [f"{extremes[i]:g} at agent {names[held[i]]}" for i in worst[:_SHOWN]]
+            cases = [f"{extremes[i]:g} at agent {names[int(held[i])]}" for i in worst[:_SHOWN]]
             more = f" and others at {len(worst) - _SHOWN:,} more" if len(worst) > _SHOWN else ""
             notes.append(
                 f"Wild readings make up {min(share, 1):.0%} of the variance of {title}: "

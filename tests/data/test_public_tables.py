@@ -1,0 +1,58 @@
+"""Published files, read as they came."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from rootmesh.core.data.census import pool, summarise
+from rootmesh.core.data.holdings import agent_names, load_holdings
+from rootmesh.core.data.tables import read_columns, read_fields, to_numbers
+from rootmesh.core.scenario import NetworkSettings, PcaSettings, Scenario
+
+INTEL = ["date", "time", "epoch", "mote", "temperature", "humidity", "light", "voltage"]
+
+
+def census(folder, **keys):
+    network = NetworkSettings(kind="ring")
+    scenario = Scenario(problem=PcaSettings(**keys), network=network, folder=str(folder))
+    names = agent_names(scenario)
+    return pool([summarise(load_holdings(scenario, names, range(len(names)), None))], names)
+
+
+def test_the_raw_intel_log(shared_data):
+    path = shared_data / "intel_lab" / "data_2004-03-04_to_08.txt.gz"
+    found = census(".", data=path, names=INTEL, agent_column="mote", columns=INTEL[4:])
+    expected = pd.read_csv(path, sep=" ", names=INTEL, usecols=INTEL[4:]).dropna()
+    assert found.counts.sum() == len(expected) == 476_519 - found.left_out
+    assert_allclose(found.variance, expected.var(ddof=0))
+    assert "stray names: 65407." in found.notes[-2]
+    assert "humidity: -8983.13 at agent 8." in found.notes[-1]
+
+
+def test_beijing_raises_no_alarm(shared_data):
+    found = census(shared_data, data="beijing/*.csv")
+    assert found.notes == [
+        "Rows used: 383,585. Left out for a gap: 37,183, most often in CO.",
+        "Columns not used, since they hold no readings: wd, station.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "reader"),
+    [
+        ("airfoil_self_noise.dat", lambda path: pd.read_csv(path, sep="\t", header=None)),
+        ("Concrete_Data.csv", lambda path: pd.read_csv(path, sep=";")),
+        ("Folds5x2_pp.csv", pd.read_csv),
+        ("Folds5x2_pp.xlsx", pd.read_excel),
+    ],
+)
+def test_regression_tables(shared_data, name, reader):
+    path = shared_data / "regression" / name
+    assert_allclose(read_columns(path, None)[1], reader(path), rtol=1e-12)
+
+
+def test_the_link_table_with_its_blank_field(shared_data):
+    fields = read_fields(path := shared_data / "intel_lab" / "connectivity.txt")
+    assert fields.shape == (2971, 3)
+    assert_array_equal(fields.index[np.isnan(to_numbers(fields[2], path))], [2918])
