@@ -1,1 +1,47 @@
 """Networked agents find a common root, minimum, principal component or regression model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rootmesh.api import load, run, scenario, simulate
+    from rootmesh.core.algorithms.base import Algorithm, Slot
+    from rootmesh.core.errors import InputError, RunError
+    from rootmesh.core.loading import vary
+    from rootmesh.core.result import Result
+    from rootmesh.core.scenario import Scenario
+
+# Names load on first use, because every daemon imports this file and needs none of them.
+_HOMES = {
+    "api": ("load", "run", "scenario", "simulate"),
+    "core.algorithms.base": ("Algorithm", "Slot"),
+    "core.errors": ("InputError", "RunError"),
+    "core.loading": ("vary",),
+    "core.result": ("Result",),
+    "core.scenario": ("Scenario",),
+}
+
+__all__ = [
+    "Algorithm",
+    "InputError",
+    "Result",
+    "RunError",
+    "Scenario",
+    "Slot",
+    "load",
+    "run",
+    "scenario",
+    "simulate",
+    "vary",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"rootmesh.{home}"), name)
+    raise AttributeError(f"module 'rootmesh' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

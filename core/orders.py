@@ -8,7 +8,7 @@ An order that is given twice has the effect of one.
 from collections.abc import Generator
 from typing import Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rootmesh.topologies.arrays import Floats, Ints
 from rootmesh.topologies.weights import Weights
@@ -28,12 +28,26 @@ class Rewire(Struct, frozen=True, tag=True):
     """The matrices to use from now on. A new epoch clears all that is in flight on the links."""
 
     epoch: int
+    slot: int
+    """The last slot before the epoch."""
     weights: Weights
+    delivery: Floats | None
+    """The measured share of messages that each link of `weights` delivers."""
     absent: Ints
     joining: Ints
     """Agents that come back, and start from `centre` with truncation number `level`."""
     centre: Floats
     level: int
+    mixing: float
+    """The share of W(k) in use: agents mix with (1 − mixing) I + mixing W(k)."""
+
+    def for_span(self, span: range) -> "Rewire":
+        """The order with only the links that a block of these agents needs."""
+        weights = self.weights.touching(span)
+        delivery = self.delivery
+        if delivery is not None:
+            delivery = delivery[self.weights.keys().searchsorted(weights.keys())]
+        return structs.replace(self, weights=weights, delivery=delivery)
 
 
 class Steering(Struct, frozen=True):
@@ -43,14 +57,15 @@ class Steering(Struct, frozen=True):
     """γ(k) for each slot."""
     perturbations: Floats
     """α(k) for each slot."""
-    averaging: Floats
-    """The weight of each slot's iterate in the reported estimate; 1 reports the last iterate."""
+    averaging: Floats | None
+    """The weight of each slot's iterate in the reported estimate; None reports the last one."""
     gain: Floats | None
     """A matrix, or a factor per coordinate, that observations are multiplied by."""
     first_bound: float
     bound_growth: float
     tuned_level: int | None
-    """With an automatic step: each truncation beyond this number halves the step."""
+    """With an automatic step, bounds count from this truncation number, and each truncation
+    beyond it halves the step."""
 
 
 class Window(Struct, frozen=True, tag=True):
@@ -59,8 +74,6 @@ class Window(Struct, frozen=True, tag=True):
     first: int
     phases: Ints
     steering: Steering
-    review: bool
-    """Whether the answer is to hold a summary of the estimates and links."""
 
     @property
     def last(self) -> int:

@@ -1,1 +1,50 @@
-"""The built-in scenarios and the functions that they name."""
+"""The built-in scenarios. Each file's first line says what it shows."""
+
+import difflib
+import re
+import shutil
+from pathlib import Path
+
+from rootmesh.core.errors import InputError
+
+_FOLDER = Path(__file__).parent
+_QUOTED_FILE = re.compile(r'"([\w-]+\.(?:py|csv))[":]')
+
+
+def described() -> dict[str, str]:
+    return {
+        path.stem: path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+        for path in sorted(_FOLDER.glob("*.toml"))
+    }
+
+
+def locate(scenario: str | Path) -> Path:
+    """The user's file of that name, or else the built-in scenario."""
+    path = Path(scenario)
+    if path.is_file():
+        return path
+    if str(scenario) in described():
+        return _FOLDER / f"{scenario}.toml"
+    if path.exists():
+        return path
+    raise InputError(f"There is no scenario file or example {str(scenario)!r}. {_hint(path.stem)}")
+
+
+def write_out(name: str, folder: Path) -> list[Path]:
+    """Copy a scenario and the files that it names. Nothing is overwritten."""
+    if name not in described():
+        raise InputError(f"There is no example {name!r}. {_hint(name)}")
+    scenario = _FOLDER / f"{name}.toml"
+    named = _QUOTED_FILE.findall(scenario.read_text(encoding="utf-8"))
+    copies = {_FOLDER / file: folder / file for file in (scenario.name, *named)}
+    for source, copy in copies.items():
+        if copy.exists() and copy.read_bytes() != source.read_bytes():
+            raise InputError(f"{copy} already exists. Move it, or use another folder.")
+    for source, copy in copies.items():
+        shutil.copyfile(source, copy)
+    return list(copies.values())
+
+
+def _hint(name: str) -> str:
+    nearest = difflib.get_close_matches(name, described(), 1)
+    return f"Did you mean the example {nearest[0]!r}?" if nearest else "See `rootmesh example`."

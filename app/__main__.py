@@ -1,0 +1,7 @@
+"""`python -m rootmesh`."""
+
+import sys
+
+from rootmesh.cli import main
+
+sys.exit(main())

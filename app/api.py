@@ -1,0 +1,77 @@
+"""The functions that Python users call."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rootmesh import examples, folders
+from rootmesh.core import loading, simulator
+from rootmesh.core.preparation import conductor_of
+from rootmesh.core.result import Result
+from rootmesh.core.scenario import Scenario
+from rootmesh.core.snapshot import Watch
+from rootmesh.interrupts import stopping_on_signals
+from rootmesh.saving import save
+
+
+def load(path: str | Path) -> Scenario:
+    """Read a scenario file, or a built-in scenario by its name."""
+    return loading.load(examples.locate(path))
+
+
+def scenario(*, problem: dict[str, Any], network: Any, **settings: Any) -> Scenario:
+    """Build a scenario from the tables and keys of a scenario file.
+
+    A function, algorithm class, array or DataFrame may stand where the file has a path. `network`
+    may also be a kind's name, a NetworkX graph, or an array of weights.
+    """
+    if isinstance(network, str):
+        network = {"kind": network}
+    elif not isinstance(network, dict):
+        kind = "matrices" if isinstance(network, np.ndarray | list) else "graph"
+        network = {"kind": kind, "file": network}
+    return loading.build({"problem": problem, "network": network, **settings}, Path.cwd())
+
+
+def simulate(
+    scenario: Scenario, *, out: str | Path | None = None, watch: Watch | None = None
+) -> Result:
+    """Run in this process. With `out`, also write the run's folder there."""
+    with _folder(out) as folder:
+        conductor = conductor_of(scenario, time.perf_counter)
+        with stopping_on_signals(conductor.stop):
+            result = simulator.simulate(conductor, watch)
+        if folder:
+            save(result, folder)
+    return result
+
+
+def run(
+    scenario: Scenario,
+    *,
+    processes: int | None = None,
+    out: str | Path | None = None,
+    resume: bool = False,
+    watch: Watch | None = None,
+) -> Result:
+    """Run a coordinator and node processes over sockets on this machine."""
+    from rootmesh.launcher import run_locally
+
+    with _folder(out, resume) as folder:
+        result = run_locally(scenario, processes, folder, resume, watch)
+        if folder:
+            save(result, folder)
+    return result
+
+
+@contextmanager
+def _folder(out: str | Path | None, continuing: bool = False) -> Iterator[Path | None]:
+    if out is None:
+        yield None
+    else:
+        with folders.claim(out, "", continuing) as folder:
+            yield folder

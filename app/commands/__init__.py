@@ -1,0 +1,1 @@
+"""One module a command. Each has `execute(arguments)`, which gives the exit code."""

@@ -1,0 +1,51 @@
+"""What the commands that run a scenario show while it runs and when it ends."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rootmesh.core.result import Result
+from rootmesh.core.snapshot import Snapshot, Watch
+from rootmesh.saving import save
+from rootmesh.summary import summary
+from rootmesh.text import printable
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Watch]:
+    """A bar on a terminal. Logs and pipes get none."""
+    if not sys.stderr.isatty():
+        yield lambda snapshot: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn())
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, refresh_per_second=5
+    ) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def watch(snapshot: Snapshot) -> None:
+            conductor = snapshot.conductor
+            slot, total = conductor.progress.slot, conductor.scenario.slots
+            text = f"slot {slot:,}" + (f" of {total:,}" if total else "")
+            if conductor.latest is not None:
+                text += f", disagreement {conductor.latest.disagreement:.2g}"
+            if missing := sum(state != "up" for state in snapshot.states):
+                text += f", {missing} of {len(snapshot.states)} nodes missing"
+            bar.update(task, completed=slot, total=total, description=text)
+
+        yield watch
+
+
+def close(result: Result, folder: Path) -> int:
+    """Save and sum up a result, and give the exit code."""
+    save(result, folder)
+    print(f"{summary(result)}\n\nResults are in {folder}")
+    return 0 if result.converged else 1

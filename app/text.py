@@ -1,0 +1,24 @@
+"""Numbers and names as a person reads them."""
+
+from collections.abc import Sequence
+
+_NUMBERS_SHOWN = 10
+
+
+def vector(values: Sequence[float]) -> str:
+    shown = ", ".join(f"{value:.6g}" for value in values[:_NUMBERS_SHOWN])
+    more = len(values) - _NUMBERS_SHOWN
+    return f"[{shown}, … {more:,} more]" if more > 0 else f"[{shown}]"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def printable(text: str) -> str:
+    """Names from users' files must not steer the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)

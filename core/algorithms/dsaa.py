@@ -1,0 +1,14 @@
+"""Distributed stochastic approximation without truncations."""
+
+from rootmesh.core.algorithms.base import Algorithm, Slot, State
+from rootmesh.topologies.arrays import Floats
+
+
+class Dsaa(Algorithm):
+    """x_i ← Σ_j w_ij x_j + γ O_i. It blows up when early steps are too long for the function."""
+
+    kinds = ("root", "minimize", "pca")
+
+    def update(self, state: State, mixed: Floats, slot: Slot) -> State:
+        mixed += slot.step * slot.observe(state["x"])
+        return {"x": mixed}

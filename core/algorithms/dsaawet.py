@@ -1,0 +1,43 @@
+"""Distributed stochastic approximation with expanding truncations."""
+
+import numpy as np
+
+from rootmesh.core.algorithms.base import Algorithm, Slot, State
+from rootmesh.topologies.arrays import Floats, Ints
+
+
+class Dsaawet(Algorithm):
+    """x_i ← Σ_j w_ij x_j + γ O_i, or x* if a neighbour has truncated more often or x_i leaves the
+    ball of radius M(σ̂_i). Leaving the ball raises the truncation number, and with it the radius.
+    """
+
+    kinds = ("root", "minimize", "pca")
+
+    def start(self, x: Floats) -> State:
+        return {"x": x, "truncations": np.zeros(len(x), np.int64)}
+
+    def update(self, state: State, mixed: Floats, slot: Slot) -> State:
+        mixed += slot.step * slot.observe(state["x"])
+        levels = truncate(mixed, state["truncations"], slot, self.reset)
+        return {"x": mixed, "truncations": levels}
+
+    def reset_message(self, width: int) -> Floats:
+        return self.reset
+
+
+def truncate(candidate: Floats, levels: Ints, slot: Slot, reset: Floats) -> Ints:
+    """Pull candidates back to `reset` in place, and give the new truncation numbers.
+
+    When nothing changes the same array comes back, which lets the mixing step skip its checks.
+    """
+    highest = slot.highest
+    if highest is not levels:
+        candidate[levels < highest] = reset
+    squares = np.einsum("ij,ij->i", candidate, candidate)
+    longest = squares.max()
+    # Each test asks whether a norm is inside, so that NaN counts as outside.
+    if longest <= slot.least_bound**2 or longest <= slot.bound(highest.min()) ** 2:
+        return highest
+    outside = ~(np.sqrt(squares) <= slot.bound(highest))
+    candidate[outside] = reset
+    return highest + outside

@@ -1,0 +1,227 @@
+"""A block of agents that carries out the conductor's orders. It has no socket and no clock.
+
+The simulator is one block of all agents; a node daemon hosts one of several. To run a window:
+
+    block.open(window)
+    while block.running:
+        parcels = block.publish()      # by seat: send them
+        block.advance(arrived)         # the parcels of block.awaited(), and any that came late
+    report = block.report()
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from rootmesh.core import catalogue
+from rootmesh.core.agents import Agents
+from rootmesh.core.algorithms.base import Slot
+from rootmesh.core.faults import link_troubles
+from rootmesh.core.ledger import row_width
+from rootmesh.core.link_log import LinkLog
+from rootmesh.core.mixing import Mixer
+from rootmesh.core.orders import Ask, Parcel, Record, Rewire, Window
+from rootmesh.core.scenario import Scenario
+from rootmesh.core.wiring import Wiring
+from rootmesh.topologies.faults import Fates
+
+_LINKS_REPORTED_UP_TO = 500
+"""Agents. Counts for each link of a larger network would not fit a picture."""
+
+
+class Position(Struct, frozen=True):
+    """How far a block has come. Epoch 0 is before the first `Rewire`."""
+
+    epoch: int = 0
+    slot: int = 0
+
+
+class Block:
+    def __init__(
+        self,
+        scenario: Scenario,
+        names: Sequence[str],
+        seats: list[range],
+        seat: int,
+        own_data: str | None = None,
+    ) -> None:
+        self._scenario, self._seats, self._seat = scenario, seats, seat
+        self._problem = catalogue.local_problem_class(scenario)(
+            scenario, names, seats[seat], own_data
+        )
+        self._troubles = link_troubles(scenario, names)
+        self._epoch = self._slot = 0
+        self._agents: Agents
+        self._mixer: Mixer
+        self._window: Window | None = None
+        self._saved: Record | None = None
+        self._diverged_in: int | None = None
+        self._message = np.empty(0)
+        self._parcels: dict[int, Parcel] | None = None
+
+    @property
+    def position(self) -> Position:
+        if self._saved is not None:
+            return Position(self._saved["epoch"], self._saved["slot"])
+        return Position(self._epoch, self._slot)
+
+    @property
+    def sources(self) -> set[int]:
+        """The seats that this block hears from in this epoch."""
+        return self._mixer.wiring.sources if self._epoch else set()
+
+    def obey(self, order: Ask | Rewire) -> Record:
+        """Carry out an order that needs no neighbour."""
+        with np.errstate(all="ignore"):
+            if isinstance(order, Rewire):
+                return self._rewire(order)
+            match order.topic:
+                case "prepare":
+                    return self._prepare(order.arguments)
+                case "summary":
+                    return self._summary(order.arguments)
+                case "spread":
+                    return self._spread(order.arguments)
+                case "estimates":
+                    return {"estimates": self._agents.estimates(), "levels": self._agents.levels}
+                case _:
+                    return self._problem.answer(order.topic, order.arguments)
+
+    def open(self, window: Window) -> None:
+        """Take a tick. Given the same one again, the block goes on from where it is."""
+        if not window.first - 1 <= self._slot <= window.last:
+            raise ValueError(f"slot {self._slot} does not lead into a tick from {window.first}")
+        self._window = window
+
+    @property
+    def running(self) -> bool:
+        return self._window is not None and self._slot < self._window.last
+
+    @property
+    def _phase(self) -> int:
+        assert self._window is not None
+        return int(self._window.phases[self._slot + 1 - self._window.first])
+
+    def publish(self) -> dict[int, Parcel]:
+        """The next slot's parcels, by the seat that each goes to."""
+        if self._parcels is None:
+            slot, mixer = self._slot + 1, self._mixer
+            if self._diverged_in is None:
+                self._message = self._agents.message()
+                self._parcels = mixer.publish(slot, self._phase, self._message, self._agents.levels)
+            else:
+                self._parcels = mixer.publish_nothing(slot, self._phase)
+        return self._parcels
+
+    def awaited(self) -> Collection[int]:
+        """The seats that send a parcel for the next slot."""
+        return self._mixer.wiring.plan(self._phase).in_links_from.keys() - {self._seat}
+
+    def fits(self, parcel: Parcel) -> bool:
+        """Whether a parcel belongs to this epoch and has the right shape."""
+        return self._epoch > 0 and self._mixer.fits(parcel)
+
+    def advance(self, parcels: Iterable[Parcel] = ()) -> None:
+        """Finish the next slot, with at most one fitting parcel for each seat and slot so far."""
+        assert self._window is not None and self._parcels is not None
+        number, steering, agents = self._slot + 1, self._window.steering, self._agents
+        index = number - self._window.first
+        if self._diverged_in is None:
+            averaging = None if steering.averaging is None else float(steering.averaging[index])
+            with np.errstate(all="ignore"):
+                mixed, highest = self._mixer.mix(
+                    number, self._phase, self._message, agents.levels, parcels
+                )
+                agents.update(
+                    mixed, Slot(number, index, steering, self._problem, highest), averaging
+                )
+            if not agents.finite:
+                self._diverged_in = number
+        self._slot, self._parcels = number, None
+
+    def report(self) -> Record:
+        """The answer to a finished window."""
+        return {"diverged_in": self._diverged_in}
+
+    def save(self) -> Record | None:
+        """All that a new block needs to go on exactly, or None before the first epoch.
+
+        Call it between windows, and pack it before the block moves on.
+        """
+        if self._saved is not None or not self._epoch:
+            return self._saved
+        return {
+            "epoch": self._epoch,
+            "slot": self._slot,
+            "agents": self._agents.save(),
+            "mixer": self._mixer.save(),
+        }
+
+    def restore(self, saved: Record) -> None:
+        """Give a new block its saved state. It is used if the run still stands at that place."""
+        self._saved = saved
+
+    def _prepare(self, facts: Record) -> Record:
+        if not hasattr(self, "_agents"):
+            self._problem.prepare(facts)
+            self._agents = Agents(self._problem)
+        return {"row_floats": row_width(self._agents.message().shape[1])}
+
+    def _rewire(self, order: Rewire) -> Record:
+        if order.epoch == self._epoch:
+            return {}
+        saved, self._saved = self._saved, None
+        span, weights = self._seats[self._seat], order.weights
+        if saved is not None:
+            self._agents.restore(saved["agents"])
+        resuming = saved is not None and saved["epoch"] == order.epoch
+        if not resuming:
+            self._agents.restart(order)
+        lossy = bool(self._troubles) or order.delivery is not None
+        wiring = Wiring(weights, self._seats, self._seat, guard_all=lossy)
+        fates = None
+        if lossy:
+            fates = Fates(
+                self._scenario.seed,
+                weights.agents,
+                wiring.in_senders,
+                wiring.in_receivers,
+                self._troubles,
+                None if order.delivery is None else order.delivery[wiring.in_links],
+            )
+        keys = wiring.in_receivers * weights.agents + wiring.in_senders
+        in_step = self._epoch > 0 and self._slot == order.slot
+        log = LinkLog(keys, order.slot, self._mixer.log if in_step else None)
+        reset = self._agents.reset_message()
+        self._mixer = Mixer(order, wiring, self._seat, span, reset, fates, log)
+        self._epoch, self._slot = order.epoch, order.slot
+        self._window = self._parcels = None
+        if saved is not None and resuming:
+            self._mixer.restore(saved["mixer"])
+            self._slot = saved["slot"]
+        return {}
+
+    def _present_estimates(self) -> np.ndarray:
+        estimates, present = self._agents.estimates(), self._problem.present
+        return estimates if len(present) == len(estimates) else estimates[present]
+
+    def _summary(self, arguments: Record) -> Record:
+        estimates, log = self._present_estimates(), self._mixer.log
+        levels = self._agents.levels[self._problem.present]
+        small = self._seats[-1].stop <= _LINKS_REPORTED_UP_TO
+        return {
+            "present": len(estimates),
+            "total": np.einsum("ij->j", estimates),
+            "level": int(levels.max(initial=0)),
+            "lowest_level": int(levels.min(initial=np.iinfo(np.int64).max)),
+            "silent": log.silent(self._slot, arguments["patience"]),
+            "heard": log.heard(arguments["retired"], self._slot, arguments["patience"]),
+            "unheard": log.unheard(),
+            "links": log.counts() if small else None,
+        }
+
+    def _spread(self, arguments: Record) -> Record:
+        offsets = self._present_estimates() - arguments["point"]
+        squares = np.einsum("ij,ij->i", offsets, offsets)
+        return {"greatest": float(squares.max(initial=0)), "total": float(squares.sum())}

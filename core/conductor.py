@@ -1,0 +1,302 @@
+"""Leads a run from survey to verdict by giving orders to blocks. It has no socket.
+
+A driver iterates over `conduct()`: it gives each order to the seats of `audience`, and sends back
+their answers in seat order. Between orders it may call `lose`, `admit` and `stop`. Decisions fall
+only at reviews, whose slots do not depend on timing, so neither does the answer.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import numpy as np
+from msgspec import structs
+
+from rootmesh.core import catalogue, limits, starting, verdict
+from rootmesh.core.block import Position
+from rootmesh.core.errors import InputError
+from rootmesh.core.faults import crashes
+from rootmesh.core.membership import no_agents, refuse_total_outage
+from rootmesh.core.network import Network
+from rootmesh.core.orders import Ask, Inquiry, Record, Rewire, Window
+from rootmesh.core.outcome import conclude
+from rootmesh.core.problems.base import Situation
+from rootmesh.core.progress import Event, Progress
+from rootmesh.core.result import Result
+from rootmesh.core.review import Review, look, norm
+from rootmesh.core.scenario import Scenario
+from rootmesh.topologies.arrays import Floats
+from rootmesh.topologies.connectivity import parts
+from rootmesh.topologies.retire import without
+from rootmesh.topologies.schedule import Schedule
+from rootmesh.topologies.weights import Weights
+
+_MOST_BETWEEN_REVIEWS = 100
+_WINDOW_SECONDS = 0.5
+"""Windows are cut to about this long, so that a stop or a returning node is not kept waiting."""
+_CHECK_SPACING = 1.3
+
+_T = TypeVar("_T")
+
+
+class _Disturbed(Exception):
+    """Answers that belong together came from different sets of blocks, or a stop was asked for."""
+
+
+def share_out(agents: int, seats: int) -> list[range]:
+    """The agents of each block."""
+    return [range(agents * seat // seats, agents * (seat + 1) // seats) for seat in range(seats)]
+
+
+class Conductor:
+    def __init__(
+        self,
+        scenario: Scenario,
+        network: Network,
+        seats: list[range],
+        clock: Callable[[], float],
+        progress: Progress | None = None,
+    ) -> None:
+        self.scenario, self.network, self.seats = scenario, network, seats
+        self.progress = progress or Progress()
+        """Fit for a checkpoint whenever a `Window` has just been yielded, and at the end."""
+        self.audience: list[int] = []
+        self.latest: Review | None = None
+        self._clock = clock
+        self._problem = catalogue.problem_class(scenario)(scenario, network)
+        self._caution = catalogue.algorithm_class(scenario).caution
+        self._automatic = self._problem.automatic_step and scenario.algorithm.step is None
+        self._outages = crashes(scenario, network.names)
+        refuse_total_outage(self._outages, len(network.names))
+        edges = {e for fault in scenario.faults for e in (fault.first - 1, fault.last) if e}
+        self._last_slot = scenario.slots or max(edges, default=0) + limits.OPEN_ENDED_SLOTS
+        self._fault_edges = sorted(edges)
+        self._newcomers: set[int] = set()
+        self._disturbed = self._stopping = self._briefed = False
+        self._looked_at = (-1, -1)
+        self._slot_seconds = _WINDOW_SECONDS
+        self._row_bytes = 0
+        self._links_by_phase = no_agents()
+
+    def lose(self, seat: int) -> None:
+        """Go on without a block. After the survey only, and while another block remains."""
+        self._newcomers.discard(seat)
+        if seat in self.audience:
+            self.audience = [other for other in self.audience if other != seat]
+            self._disturbed = True
+
+    def admit(self, seat: int) -> None:
+        """Take a lost block back, before the next window."""
+        self._newcomers.add(seat)
+
+    def stop(self) -> None:
+        """End with the results so far. The run can be resumed from `progress`."""
+        self._stopping = True
+
+    def conduct(self, positions: Mapping[int, Position]) -> Inquiry[Result]:
+        """Run with the blocks at `positions`. A new run needs them all."""
+        progress, membership = self.progress, self.progress.membership
+        self.audience = sorted(positions)
+        if progress.facts is None:
+            progress.facts = yield from self._survey()
+            membership.follow_scenario(self.scenario, self._outages, 1)
+        self._newcomers = {
+            seat
+            for seat, position in positions.items()
+            if seat in membership.lost_seats or not progress.continued_by(position)
+        }
+        if self._newcomers:
+            membership.epoch = max(membership.epoch, *(p.epoch for p in positions.values()))
+        while True:
+            try:
+                yield from self._undisturbed(self._rewire())
+                if progress.granted == progress.slot:
+                    if self._stopping:
+                        ending = verdict.interrupted(progress.slot)
+                        return (yield from self._undisturbed(self._finish(ending)))
+                    if progress.slot >= progress.next_review:
+                        if result := (yield from self._undisturbed(self._review())):
+                            return result
+                        continue
+                    if self._automatic and progress.slot >= progress.pace.next_tuning:
+                        yield from self._undisturbed(self._tune())
+                if (overflow := (yield from self._run_window())) is not None:
+                    progress.slot = progress.granted = overflow
+                    return conclude(
+                        self.scenario, self.network, progress, verdict.overflowed(overflow)
+                    )
+            except _Disturbed:
+                continue
+
+    def _undisturbed(self, inquiry: Inquiry[_T]) -> Inquiry[_T]:
+        self._disturbed, stopping = False, self._stopping
+        try:
+            order = next(inquiry)
+            while True:
+                answers = yield order
+                if self._disturbed or self._stopping != stopping:
+                    raise _Disturbed
+                order = inquiry.send(answers)
+        except StopIteration as end:
+            finding: _T = end.value
+            return finding
+
+    def _survey(self) -> Inquiry[Record]:
+        facts = yield from self._problem.survey()
+        agents, dimension = len(self.network.names), facts["dimension"]
+        if agents * dimension > limits.ESTIMATE_FLOATS:
+            raise InputError(
+                f"{agents:,} agents with {dimension:,} numbers each are past the limit of "
+                f"{limits.ESTIMATE_FLOATS:,} numbers."
+            )
+        starting.reset_point(self.scenario, facts)
+        starting.start_points(self.scenario, facts, agents)
+        return facts
+
+    def _rewire(self) -> Inquiry[None]:
+        """Bring every block to the matrices that the present agents and links call for."""
+        progress, membership = self.progress, self.progress.membership
+        assert progress.facts is not None
+        newcomers = set(self._newcomers)
+        self.audience = sorted({*self.audience, *newcomers})
+        lost = sorted(set(range(len(self.seats))) - set(self.audience))
+        before, wanted = membership.in_force, membership.wanted(self.seats[seat] for seat in lost)
+        changed = bool(newcomers) or not membership.epoch or not wanted.same_as(before)
+        if self._briefed and not changed:
+            return
+        self._briefed = False
+        answers = yield Ask("prepare", progress.facts)
+        self._row_bytes = 8 * answers[0]["row_floats"]
+        schedule = self.network.schedule
+        weights = without(schedule.weights, wanted.absent, wanted.retired)
+        self._links_by_phase = np.array([len(phase.links) for phase in weights.phases])
+        back = np.setdiff1d(before.absent, wanted.absent)
+        if changed:
+            membership.epoch += 1
+            membership.in_force, membership.lost_seats = wanted, lost
+            whole = weights is schedule.weights
+            membership.parts = 1 if whole else _count_parts(parts(weights, wanted.absent))
+            membership.expect_change(progress.slot)
+            progress.granted = progress.slot
+            progress.traffic.lost += progress.traffic.lost_in_epoch
+            progress.traffic.lost_in_epoch = 0
+            gone = np.setdiff1d(wanted.absent, before.absent)
+            progress.record(Event(progress.slot, "absent", len(gone)))
+            progress.record(Event(progress.slot, "back", len(back)))
+        joining = no_agents()
+        if progress.centre is not None:
+            spans = (self.seats[seat] for seat in newcomers)
+            joining = np.concatenate([back, *(np.arange(s.start, s.stop) for s in spans)])
+        yield Rewire(
+            epoch=membership.epoch,
+            slot=progress.slot,
+            weights=weights,
+            delivery=_delivery(schedule, weights),
+            absent=wanted.absent,
+            joining=joining,
+            centre=progress.centre if progress.centre is not None else np.empty(0),
+            level=progress.pace.level,
+            mixing=wanted.mixing,
+        )
+        self._newcomers -= newcomers
+        self._briefed = True
+
+    def _run_window(self) -> Inquiry[int | None]:
+        """Grant the next slots. Gives the slot in which an estimate overflowed, if one did."""
+        progress, membership, pace = self.progress, self.progress.membership, self.progress.pace
+        if progress.granted == progress.slot:
+            most = 1 if self.scenario.period else _WINDOW_SECONDS / self._slot_seconds
+            until = min(progress.next_review, pace.next_tuning if self._automatic else math.inf)
+            progress.granted = int(min(until, progress.slot + max(1, most)))
+        first, count = progress.slot + 1, progress.granted - progress.slot
+        phases = self.network.schedule.phases(first, progress.granted)
+        began = self._clock()
+        reports = yield Window(first, phases, pace.steering(self.scenario, first, count))
+        seconds = self._clock() - began
+        self._slot_seconds = max(seconds, 1e-6) / count
+        progress.seconds += seconds
+        progress.slot = progress.granted
+        pace.run(count, membership.members)
+        messages = int(self._links_by_phase[phases].sum())
+        progress.traffic.messages += messages
+        progress.traffic.bytes += messages * self._row_bytes
+        progress.traffic.skipped += count * len(membership.in_force.absent)
+        return min((r["diverged_in"] for r in reports if r["diverged_in"]), default=None)
+
+    def _look(self) -> Inquiry[Review]:
+        progress = self.progress
+        if self.latest is None or self._looked_at != (progress.slot, progress.membership.epoch):
+            began = self._clock()
+            self.latest = yield from look(progress.membership)
+            self._looked_at = (progress.slot, progress.membership.epoch)
+            progress.seconds += self._clock() - began
+            progress.note(self.scenario, self.latest, self.audience)
+        return self.latest
+
+    def _situation(self, review: Review) -> Situation:
+        progress = self.progress
+        steering = progress.pace.steering(self.scenario, max(1, progress.slot), 1)
+        perturbation = float(steering.perturbations[0])
+        return Situation(
+            progress.slot, review.present, review.centre, review.disagreement, perturbation
+        )
+
+    def _review(self) -> Inquiry[Result | None]:
+        progress, slot = self.progress, self.progress.slot
+        review = yield from self._look()
+        last = slot >= self._last_slot
+        if last or self._worth_checking(review):
+            effort = 2 * slot if last else slot // 2
+            situation = self._situation(review)
+            found = yield from verdict.judge(self._problem, progress, review, situation, effort)
+            if last or found.name != "unconverged":
+                return (yield from self._finish(found))
+            progress.next_check = math.ceil(slot * _CHECK_SPACING)
+        progress.adapt(self.scenario, review)
+        progress.membership.follow_scenario(self.scenario, self._outages, slot + 1)
+        regular = slot + min(max(1, slot // 5), _MOST_BETWEEN_REVIEWS)
+        edge = next((edge for edge in self._fault_edges if edge > slot), regular)
+        progress.next_review = min(regular, edge, self._last_slot)
+        return None
+
+    def _worth_checking(self, review: Review) -> bool:
+        """Whether a run without `slots` might end here. It first sees all its faults through."""
+        progress = self.progress
+        if self.scenario.slots or progress.slot < max(1, progress.next_check):
+            return False
+        allowed = self.scenario.tolerance_in_force * max(1.0, norm(review.centre))
+        agreed = review.disagreement <= allowed and progress.slot > max(
+            self._fault_edges, default=0
+        )
+        return agreed or not verdict.growth(progress, review) < 1e6
+
+    def _tune(self) -> Inquiry[None]:
+        progress = self.progress
+        assert progress.facts is not None
+        situation = self._situation((yield from self._look()))
+        tuning = yield from self._problem.tune(progress.facts, situation, progress.pace.tuning)
+        tuning = structs.replace(tuning, ceiling=tuning.ceiling * self._caution)
+        progress.pace.adopt(tuning, progress.slot)
+
+    def _finish(self, found: verdict.Verdict) -> Inquiry[Result]:
+        progress = self.progress
+        assert progress.facts is not None
+        review = yield from self._look()
+        conclusion = None
+        if found.cause != "diverged":
+            conclusion = yield from self._problem.conclude(progress.facts, self._situation(review))
+        answers = yield Ask("estimates")
+        blocks = dict(zip(self.audience, answers, strict=True))
+        ending = (review, self.seats, blocks, conclusion)
+        return conclude(self.scenario, self.network, progress, found, *ending)
+
+
+def _delivery(schedule: Schedule, weights: Weights) -> Floats | None:
+    """The measured delivery of each link in use. Measured networks are symmetric: no bypasses."""
+    if schedule.delivery is None:
+        return None
+    return schedule.delivery[schedule.weights.keys().searchsorted(weights.keys())]
+
+
+def _count_parts(labels: np.ndarray) -> int:
+    return len(np.unique(labels[labels >= 0]))

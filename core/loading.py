@@ -1,0 +1,135 @@
+"""Reading a scenario from a TOML file or from Python values, with errors that say what to fix."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import inspect
+
+from rootmesh.core.errors import InputError
+from rootmesh.core.scenario import FORMAT, Scenario
+
+_LARGEST_FILE = 64 * 1024**2
+_TYPE_WORDS = {
+    "`int`": "a whole number",
+    "`float`": "a number",
+    "`str`": "text",
+    "`bool`": "true or false",
+    "`array`": "a list",
+    "`object`": "a table",
+}
+
+
+def load(path: str | Path, changes: Mapping[str, Any] = {}) -> Scenario:
+    """The scenario in a file. `changes` replaces values by dotted key, as in "network.agents"."""
+    path = Path(path)
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InputError(f"{path} is too large for a scenario.")
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return build(changed(tables, changes), path.absolute().parent)
+    except OSError as error:
+        raise InputError(f"Cannot read the scenario {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def build(tables: Mapping[str, Any], folder: str | Path) -> Scenario:
+    tables = _plain(tables)
+    if tables.get("format", FORMAT) != FORMAT:
+        raise InputError(f"It has format {tables['format']!r}, but this release reads {FORMAT}.")
+    _check_keys(tables, inspect.type_info(Scenario), "")
+    try:
+        return msgspec.convert(tables | {"folder": str(Path(folder).absolute())}, Scenario)
+    except msgspec.ValidationError as error:
+        raise InputError(_reworded(str(error))) from error
+
+
+def vary(scenario: Scenario, changes: Mapping[str, Any]) -> Scenario:
+    """The scenario with some values replaced, by dotted key."""
+    tables = _plain(scenario)
+    folder = tables.pop("folder")
+    return build(changed(tables, changes), folder)
+
+
+def changed(tables: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    for dotted, value in changes.items():
+        *parents, key = (int(part) if part.isdigit() else part for part in dotted.split("."))
+        table: Any = tables
+        try:
+            for parent in parents:
+                table = table[parent] if isinstance(parent, int) else table.setdefault(parent, {})
+            table[key] = value
+        except (LookupError, TypeError, AttributeError) as error:
+            raise InputError(f"The scenario has no place for {dotted!r}.") from error
+    return tables
+
+
+def _plain(value: Any) -> Any:
+    """A copy with tables as dicts, and paths and NumPy scalars as TOML would give them."""
+    if isinstance(value, msgspec.Struct):
+        config = value.__struct_config__
+        tag = {config.tag_field: config.tag} if config.tag_field else {}
+        value = tag | msgspec.structs.asdict(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    return str(value) if isinstance(value, Path) else value
+
+
+def _check_keys(value: Any, expected: inspect.Type, where: str) -> None:
+    """Refuse unknown keys and kinds, naming the nearest known one."""
+    options = expected.types if isinstance(expected, inspect.UnionType) else (expected,)
+    tables = [option for option in options if isinstance(option, inspect.StructType)]
+    if isinstance(expected, inspect.ListType) and isinstance(value, list):
+        for index, item in enumerate(value):
+            _check_keys(item, expected.item_type, f"{where}[{index}]")
+    elif isinstance(expected, inspect.LiteralType) and value not in expected.values:
+        raise InputError(f"{where} cannot be {value!r}. {_suggestion(value, expected.values)}")
+    elif tables and isinstance(value, dict):
+        table = tables[0]
+        if table.tag_field:
+            kinds = {option.tag: option for option in tables}
+            if "kind" not in value:
+                raise InputError(f"{where} needs a kind. {_suggestion('', kinds)}")
+            _check_keys(value["kind"], inspect.LiteralType(tuple(map(str, kinds))), f"{where}.kind")
+            table = kinds[value["kind"]]
+        fields = {field.name: field.type for field in table.fields if field.name != "folder"}
+        for key, item in value.items():
+            dotted = f"{where}.{key}".lstrip(".")
+            if key in fields:
+                _check_keys(item, fields[key], dotted)
+            elif key != table.tag_field:
+                hint = _suggestion(key, fields)
+                if key in Scenario.__struct_fields__ and where:
+                    hint = "Move it above the first [table]."
+                raise InputError(f"Unknown key {dotted!r}. {hint}")
+
+
+def _suggestion(word: object, known: Any) -> str:
+    names = [str(name) for name in known]
+    nearest = difflib.get_close_matches(str(word).lower(), names, 1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def _reworded(message: str) -> str:
+    problem, _, where = message.partition(" - at `$.")
+    problem = re.sub(r" \| null", "", problem)
+    problem = re.sub(r"`(\w+) \| (\w+)`", r"`\1` or `\2`", problem)
+    problem = problem.replace("Object missing required field", "Missing key")
+    problem = problem.replace("`float` <= 1.7976931348623157e+308", "a finite number")
+    for name, words in _TYPE_WORDS.items():
+        problem = problem.replace(name, words)
+    return f"{where.rstrip('`')}: {problem}." if where else f"{problem}."

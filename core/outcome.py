@@ -1,0 +1,104 @@
+"""Putting a run's result together from its progress and the blocks' last answers."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from rootmesh.core import trace
+from rootmesh.core.network import Network
+from rootmesh.core.orders import Record
+from rootmesh.core.problems.base import Conclusion
+from rootmesh.core.progress import Progress
+from rootmesh.core.result import Links, Result
+from rootmesh.core.review import Review
+from rootmesh.core.scenario import Scenario
+from rootmesh.core.settings import in_force
+from rootmesh.core.verdict import Verdict
+from rootmesh.topologies.names import a_few
+
+
+def conclude(
+    scenario: Scenario,
+    network: Network,
+    progress: Progress,
+    verdict: Verdict,
+    review: Review | None = None,
+    seats: Sequence[range] = (),
+    blocks: Mapping[int, Record] = {},
+    conclusion: Conclusion | None = None,
+) -> Result:
+    """Without a review the run overflowed, and blocks stopped at different slots: no estimate
+    is reported."""
+    assert progress.facts is not None and progress.trace is not None
+    names, dimension = network.names, progress.facts["dimension"]
+    conclusion = conclusion or Conclusion()
+    signs = np.ones(dimension) if conclusion.orientation is None else conclusion.orientation
+    estimates = np.full((len(names), dimension), np.nan)
+    truncations = np.zeros(len(names), np.int64)
+    for seat, span in enumerate(seats):
+        rows = slice(span.start, span.stop)
+        if seat in blocks:
+            estimates[rows], truncations[rows] = blocks[seat]["estimates"], blocks[seat]["levels"]
+        else:
+            estimates[rows] = progress.seat_means.get(str(seat), np.nan)
+            truncations[rows] = progress.pace.level
+    estimates *= signs
+    estimate = review.centre * signs if review else np.full(dimension, np.nan)
+    found = verdict.assessment
+    solution = None if found is None or found.solution is None else found.solution * signs
+    absent, traffic = progress.membership.in_force.absent, progress.traffic
+    notes = list(conclusion.notes)
+    if network.left_out:
+        notes.append(f"In only one of network and data, so left out: {a_few(network.left_out)}.")
+    if len(absent):
+        notes.append(
+            f"Absent at the end: {a_few(names, absent)}. The verdict is about the problem of the "
+            f"other {len(names) - len(absent):,} agents."
+        )
+    return Result(
+        verdict=verdict.name,
+        cause=verdict.cause,
+        reason=verdict.reason,
+        slots=progress.slot,
+        seconds=progress.seconds,
+        estimate=estimate,
+        disagreement=review.disagreement if review else np.nan,
+        solution=solution,
+        error=verdict.error,
+        uncertainty=found.uncertainty if found else None,
+        residual=found.residual if found else None,
+        absent=[names[agent] for agent in absent.tolist()],
+        traffic={"messages": traffic.messages, "bytes": traffic.bytes},
+        faults={
+            "lost": traffic.lost + traffic.lost_in_epoch,
+            "skipped": traffic.skipped,
+            "retired": len(progress.membership.in_force.retired),
+        },
+        events=progress.events,
+        notes=notes,
+        details=conclusion.details,
+        settings=in_force(scenario, len(names), progress.pace.tuning),
+        names=names,
+        estimates=estimates,
+        truncations=truncations,
+        trace=trace.by_column(progress.trace, estimate if solution is None else solution, signs),
+        links=links_of(network, progress, review),
+        positions=network.positions,
+        model=conclusion.model,
+    )
+
+
+def links_of(network: Network, progress: Progress, review: Review | None) -> Links | None:
+    """The schedule's links with the share of messages that each lost, if the network is small."""
+    if review is None or review.summaries[0]["links"] is None:
+        return None
+    weights = network.schedule.weights
+    keys = weights.keys()
+    loss = np.zeros(len(keys))
+    for summary in review.summaries:
+        counts = summary["links"]
+        _, here, there = np.intersect1d(keys, counts["keys"], True, return_indices=True)
+        expected = counts["expected"][there]
+        loss[here] = (expected - counts["arrived"][there]) / np.maximum(expected, 1)
+    retired = np.isin(keys, progress.membership.in_force.retired)
+    return Links(weights.senders, weights.receivers, loss, retired)

@@ -1,0 +1,26 @@
+"""The conductor's half of `root` and `minimize`. A minimum is a root of minus the gradient."""
+
+from dataclasses import replace
+
+from rootmesh.core.orders import Inquiry, Record
+from rootmesh.core.problems.base import Assessment, Problem, Situation, Tuning
+from rootmesh.core.problems.root_check import locate_root
+from rootmesh.core.problems.root_tuning import tune_root
+from rootmesh.core.scenario import FunctionSettings, MinimizeSettings
+
+
+class RootProblem(Problem):
+    def survey(self) -> Inquiry[Record]:
+        assert isinstance(self.scenario.problem, FunctionSettings)
+        yield from ()
+        return {"dimension": self.scenario.problem.dimension}
+
+    def assess(self, facts: Record, situation: Situation, effort: int) -> Inquiry[Assessment]:
+        if not isinstance(self.scenario.problem, MinimizeSettings):
+            situation = replace(situation, perturbation=0.0)
+        return (yield from locate_root(situation, self.scenario.tolerance_in_force, effort))
+
+    def tune(self, facts: Record, situation: Situation, last: Tuning | None) -> Inquiry[Tuning]:
+        settings = self.scenario.problem
+        unset = isinstance(settings, MinimizeSettings) and settings.perturbation is None
+        return (yield from tune_root(situation, self.scenario.tolerance_in_force, last, unset))

@@ -1,0 +1,101 @@
+"""All that the conductor remembers of a run. A coordinator's checkpoint holds it."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from rootmesh.core import trace
+from rootmesh.core.block import Position
+from rootmesh.core.membership import Membership
+from rootmesh.core.orders import Record
+from rootmesh.core.pace import Pace
+from rootmesh.core.review import Review
+from rootmesh.core.scenario import Scenario
+from rootmesh.topologies.arrays import Floats
+
+_MOST_EVENTS = 500
+_MOST_KEPT_FLOATS = 1_000_000
+
+
+class Event(Struct, frozen=True):
+    slot: int
+    """The last slot before it."""
+    kind: Literal["absent", "back", "retired", "restored", "damped", "step raised"]
+    count: int = 1
+
+
+class Traffic(Struct):
+    messages: int = 0
+    bytes: int = 0
+    lost: int = 0
+    """Messages that did not arrive, in the epochs before this one."""
+    lost_in_epoch: int = 0
+    skipped: int = 0
+    """Observations that absent agents did not make."""
+
+
+class Progress(Struct):
+    slot: int = 0
+    granted: int = 0
+    """The last slot of the window that is under way."""
+    next_review: int = 0
+    next_check: int = 0
+    seconds: float = 0.0
+    facts: Record | None = None
+    centre: Floats | None = None
+    seat_means: dict[str, Floats] = {}
+    """What stands for the estimates of a block that is gone at the end."""
+    membership: Membership = field(default_factory=Membership)
+    pace: Pace = field(default_factory=Pace)
+    traffic: Traffic = field(default_factory=Traffic)
+    trace: Floats | None = None
+    events: list[Event] = []
+
+    def continued_by(self, position: Position) -> bool:
+        """Whether a block at `position` can go on as though nothing had happened."""
+        return (
+            position.epoch == self.membership.epoch and self.slot <= position.slot <= self.granted
+        )
+
+    def note(self, scenario: Scenario, review: Review, seats: list[int]) -> None:
+        """Keep what a review saw. This changes nothing that the agents do next."""
+        self.traffic.lost_in_epoch = review.unheard
+        if len(review.centre) * len(seats) <= _MOST_KEPT_FLOATS:
+            for seat, summary in zip(seats, review.summaries, strict=True):
+                if summary["present"]:
+                    self.seat_means[str(seat)] = summary["total"] / summary["present"]
+        figures = {
+            "slot": self.slot,
+            "disagreement": review.disagreement,
+            "spread": review.spread,
+            "truncations": review.level,
+            "step": self.pace.steering(scenario, self.slot + 1, 1).steps[0],
+            "present": review.present,
+            "messages": self.traffic.messages,
+            "bytes": self.traffic.bytes,
+            "lost": self.traffic.lost + self.traffic.lost_in_epoch,
+        }
+        self.trace = trace.extended(self.trace, figures, review.centre)
+
+    def adapt(self, scenario: Scenario, review: Review) -> None:
+        """Take the decisions that fall at a review."""
+        slot, membership, pace = self.slot, self.membership, self.pace
+        self.centre = review.centre
+        if review.level > pace.level or not review.levels_agree:
+            membership.expect_change(slot)
+        pace.note_truncations(review.level, slot)
+        if pace.note_members(membership.members, slot):
+            membership.expect_change(slot)
+            if pace.tuning is not None or scenario.algorithm.step is not None:
+                self.record(Event(slot, "step raised"))
+        if review.unheard:
+            rounding = 1e-10 * max(1.0, review.reach)
+            if membership.review_spread(review.spread, rounding, slot):
+                self.record(Event(slot, "damped"))
+        retired, restored = membership.review_links(review.summaries)
+        self.record(Event(slot, "retired", retired))
+        self.record(Event(slot, "restored", restored))
+
+    def record(self, event: Event) -> None:
+        if event.count:
+            self.events = [*self.events[-_MOST_EVENTS + 1 :], event]

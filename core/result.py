@@ -1,0 +1,66 @@
+"""What a run gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from rootmesh.core.orders import Record
+from rootmesh.core.progress import Event
+from rootmesh.topologies.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from rootmesh.core.regression.model import Model
+
+
+class Links(NamedTuple):
+    senders: Ints
+    receivers: Ints
+    loss: Floats
+    retired: Bools
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Result:
+    verdict: str
+    """`converged`, `unconverged` or `diverged`."""
+    cause: str
+    reason: str
+    slots: int
+    seconds: float
+    """Spent in slots and the reviews between them."""
+    estimate: Floats
+    """The present agents' mean."""
+    disagreement: float
+    """Their greatest distance from it."""
+    solution: Floats | None
+    """Where the closing check places the solution."""
+    error: float | None
+    """The farthest present agent's distance from `solution`."""
+    uncertainty: float | None
+    """The standard error of `solution`."""
+    residual: float | None
+    absent: list[str]
+    missed: int = 0
+    """Deadlines that passed while a node or its message was awaited."""
+    traffic: dict[str, int]
+    faults: dict[str, int]
+    events: list[Event]
+    notes: list[str]
+    details: Record = field(default_factory=dict)
+    """What is particular to the problem, such as explained variance or a held-out error."""
+    settings: Record
+    names: Sequence[str]
+    estimates: Floats
+    """A row for each agent, absent ones included."""
+    truncations: Ints
+    trace: dict[str, Floats]
+    links: Links | None
+    positions: Floats | None
+    model: "Model | None"
+
+    @property
+    def converged(self) -> bool:
+        return self.verdict == "converged"
+
+    def __repr__(self) -> str:
+        return f"<Result {self.verdict} after {self.slots:,} slots: {self.reason}>"
