@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from rootmesh.core import limits
-from rootmesh.core.data.numerals import Strings, flags
+from rootmesh.core.data.numerals import Strings, flags, is_number
 from rootmesh.core.data.separators import commonest, sample_lines, single_spaced, split_line
 from rootmesh.core.errors import InputError
 from rootmesh.topologies.arrays import Bools, Ints
@@ -125,7 +125,8 @@ def _check_quotes(cells: Cells, spans: Ints, separator: str, usual: int) -> None
     """A stray quote swallows the rows after it, which shows as whole rows inside one cell."""
     for row in np.flatnonzero(spans).tolist():
         inner = "".join(cells.rows(row, row + 1)[0]).split("\n")[1:]
-        if separator != " " and any(line.count(separator) == usual - 1 > 1 for line in inner):
+        swallowed = (split_line(line, separator) for line in inner)
+        if any(len(part) == usual and any(map(is_number, part)) for part in swallowed):
             raise InputError(
                 f"{cells.origin}, line {cells.lines[row]}: a quote opens here and takes in the "
                 "rows below. Close it or remove it."

@@ -46,7 +46,7 @@ def check_alike(first: str, columns: list[str], other: str, others: list[str]) -
 
 def unused_note(table: "Table", settings: DataSettings, columns: Sequence[str]) -> list[str]:
     """Without `columns`, say what was passed over: it may be numbers with units attached."""
-    if settings.columns is not None:
+    if settings.columns is not None or len(columns) == len(table.names):
         return []
     taken = {table.place(name) for name in [*columns, *wanted_names(settings)] if table.has(name)}
     unused = [name for place, name in enumerate(table.names) if name and place not in taken]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from rootmesh.core.data.cells import Cells
 from rootmesh.core.data.columns import Table
 from rootmesh.core.data.layout import Layout, fold
-from rootmesh.core.data.numerals import flags, is_number
+from rootmesh.core.data.numerals import Numerals, flags, is_number
 from rootmesh.core.data.separators import split_line
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
@@ -58,9 +58,16 @@ class Heading:
         row = layout.header
         if row is None and not layout.numeric and self._heads_words(cells):
             row, self.first = self.first, self.first + 1
-        elif row is None and _counts_columns(cells.rows(self.first, self.first + 2)):
+        elif (
+            row is None
+            and not self._settings.names
+            and _numbered_header(cells.rows(self.first, self.first + 20), layout.numeric)
+        ):
             row, self.first = self.first, self.first + 1
-            self.notes.append(f"The row 0, 1, 2, … atop {cells.origin} was taken as its header.")
+            self.notes.append(
+                f"The whole numbers in line {cells.lines[row]} of {cells.origin} were taken as its "
+                "header. If they are readings, set `names`."
+            )
         if row is None:
             return self._commented_header(cells, wanted, text)
         header = cells.rows(row, row + 1)[0][: cells.widths[row]]
@@ -143,6 +150,9 @@ class Heading:
             return
         width = max(self.names, default=-1) + 1
         needed = max((place + 1 for place in self._numeric if place < width), default=0)
+        for place in range(max(needed, int(cells.widths.min())), min(width, len(cells.columns))):
+            if Numerals(cells.columns[place]).mostly_numbers:
+                needed = place + 1
         if self._separator == " ":
             needed = max((place + 1 for place, name in self.names.items() if name), default=0)
         ragged = (cells.widths < needed) | cells.filled()[width:].any(axis=0)
@@ -160,10 +170,13 @@ class Heading:
         )
 
 
-def _counts_columns(rows: list[list[str]]) -> bool:
-    """Whether the first row is the header 0, 1, 2, … that pandas gives a plain array."""
-    if len(rows) < 2:
+def _numbered_header(rows: list[list[str]], numeric: list[int]) -> bool:
+    """Whether rising whole numbers head fractions: years, wavelengths, or pandas' 0, 1, 2."""
+    places = [place for place in numeric if rows and rows[0][place]]
+    if len(rows) < 3 or len(places) < 2 or not all(rows[0][place].isdecimal() for place in places):
         return False
-    labels = [cell for cell in rows[0] if cell]
-    counting = len(labels) > 1 and labels == [str(number) for number in range(len(labels))]
-    return counting and all("." in cell for cell in rows[1][-len(labels) :])
+    labels = [int(rows[0][place]) for place in places]
+    rising = labels == sorted(set(labels))
+    return rising and not any(
+        row[place].lstrip("-").isdecimal() for row in rows[1:] for place in places
+    )

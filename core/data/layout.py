@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rootmesh.core.data.cells import Cells
-from rootmesh.core.data.numerals import GAP_WORDS, is_number
+from rootmesh.core.data.numerals import GAP_WORDS, among, is_number
 from rootmesh.core.data.separators import SAMPLE_ROWS, commonest
 
 
@@ -111,8 +111,40 @@ def _stop(cells: Cells, first: int, numeric: list[int], width: int) -> int:
         else:
             set_apart = cells.lines[stop - 1] > cells.lines[stop - 2] + 1
             phrase = sum(map(bool, row)) == 1 < width and " " in "".join(words)
+            phrase &= displaced or width > 2 or ":" in "".join(words)  # Not a name and a gap.
             footnote = bool(words) and (misshapen or phrase or (set_apart and displaced))
         if not footnote:
             break
         stop -= 1
     return stop
+
+
+def without_titles(cells: Cells) -> Cells:
+    """The header and rows of a table of names, where a row can look much like a title."""
+    layout = find_layout(cells)
+    counts = cells.filled().sum(axis=0)
+    kept = np.zeros(len(cells), bool)
+    kept[layout.first : layout.stop] = True
+    usual, widest = commonest(counts[kept].tolist()), cells.widths[kept].max(initial=0)
+
+    def belongs(row: int) -> bool:
+        """It has the table's shape, or is shorter and names something that another row does."""
+        if counts[row] == usual or not 1 < counts[row] <= widest:
+            return bool(counts[row] == usual)
+        words = [cell for cell in cells.rows(row, row + 1)[0] if cell and not is_number(cell)]
+        mentions = np.any([among(column, words) for column in cells.columns], axis=0)
+        return bool(mentions[layout.first :].sum() > (row >= layout.first))
+
+    for row in range(layout.stop, len(cells)):
+        kept[row] = belongs(row)
+    top = layout.first if layout.header is None else layout.header
+    for row in range(top + 1, layout.first):
+        kept[row] = belongs(row)
+    if layout.header is not None:
+        kept[top] = counts[top] > 1 and cells.widths[top] <= widest
+    while top and kept[top] and cells.lines[top] == cells.lines[top - 1] + 1:
+        top -= 1
+        # pandas leaves the title of its index empty.
+        indexed = counts[top] == usual - 1 > 1 and not cells.rows(top, top + 1)[0][0]
+        kept[top] = belongs(top) or (indexed and layout.header is None)
+    return cells.take(np.flatnonzero(kept))

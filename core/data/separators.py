@@ -54,16 +54,20 @@ def find_separator(text: str, decimal: str | None) -> tuple[str, str]:
     if declared := _DECLARATION.match(text):
         return declared[1], text[declared.end() - 1 :]
     lines = sample_lines(text)
-    lines = lines[len(lines) // 2 :]  # Titles are at the top.
-    lines = [line for line in lines if any(map(str.isdigit, line))] or lines
+    lower = lines[len(lines) // 2 :]  # Titles are at the top.
+    lower = [line for line in lower if any(map(str.isdigit, line))] or lower
+    # With one column, any separator that does not occur will do.
+    return _separator_of(lower, decimal) or _separator_of(lines, decimal, spaces=False) or "|", text
+
+
+def _separator_of(lines: list[str], decimal: str | None, spaces: bool = True) -> str | None:
     for separator in "\t;|":
         if _divides(lines, separator):
-            return (" " if separator == "\t" and _tabs_align(lines) else separator), text
+            return " " if separator == "\t" and _tabs_align(lines) else separator
     quoted = any('"' in line for line in lines)
     if (decimal != "," or quoted) and _divides(lines, ",") and not _spaces_fit_better(lines):
-        return ",", text
-    # With one column, any separator that does not occur will do.
-    return (" " if _divides(lines, " ") else "|"), text
+        return ","
+    return " " if spaces and _divides(lines, " ") else None
 
 
 def _divides(lines: list[str], separator: str) -> bool:

@@ -11,9 +11,9 @@ import pyarrow as pa
 from rootmesh.core.data.cells import Cells, check_width, read_sheet, split_text
 from rootmesh.core.data.columns import Table, typed_column
 from rootmesh.core.data.headers import Heading
-from rootmesh.core.data.layout import find_layout
+from rootmesh.core.data.layout import find_layout, without_titles
 from rootmesh.core.data.numerals import Numerals, complaint, evident_mark, settle_mark
-from rootmesh.core.data.separators import blank_comments, commonest, find_separator
+from rootmesh.core.data.separators import blank_comments, find_separator
 from rootmesh.core.data.text import decode, read_bytes
 from rootmesh.core.data.totals import without_totals
 from rootmesh.core.errors import InputError
@@ -93,7 +93,7 @@ def read_fields(path: str | Path) -> "pd.DataFrame":
             cells, _ = read_sheet(content, str(path), None, None)
         else:
             cells, _ = text_cells(decode(content, str(path), None), str(path), DataSettings())
-        cells = _without_titles(cells)
+        cells = without_titles(cells)
         used = np.flatnonzero(cells.filled().any(axis=1))
         columns, lines = [cells.columns[place] for place in used], cells.lines
     frame = pd.DataFrame({place: column.to_pandas() for place, column in enumerate(columns)})
@@ -101,27 +101,6 @@ def read_fields(path: str | Path) -> "pd.DataFrame":
     # Columns inherit this, so that one of them can settle another's decimal mark.
     frame.attrs["decimal"] = evident_mark(columns)
     return frame
-
-
-def _without_titles(cells: Cells) -> Cells:
-    """A row of the table's own shape is kept, since a row of names can look like any title."""
-    layout = find_layout(cells)
-    counts = cells.filled().sum(axis=0)
-    kept = np.zeros(len(cells), bool)
-    kept[layout.first : layout.stop] = True
-    shaped = counts == commonest(counts[kept].tolist())
-    kept[layout.stop :] = shaped[layout.stop :]
-    row = layout.first
-    if layout.header is not None:
-        row = layout.header
-        kept[row : layout.first] = shaped[row : layout.first]
-        kept[row] |= counts[row] > 1 and cells.widths[row] <= cells.widths[layout.first :].max(
-            initial=0
-        )
-    while row and kept[row] and shaped[row - 1] and cells.lines[row] == cells.lines[row - 1] + 1:
-        row -= 1
-        kept[row] = True
-    return cells.take(np.flatnonzero(kept))
 
 
 def to_numbers(series: "pd.Series[Any]", path: str | Path) -> Floats:
@@ -172,7 +151,9 @@ def _from_object(source: Any, settings: DataSettings, origin: str) -> Table:
     try:
         if np.iscomplexobj(source):
             raise TypeError("its numbers are complex")
-        matrix = np.ma.filled(np.ma.asarray(source, np.float64), np.nan)
+        if isinstance(source, np.ma.MaskedArray):
+            source = np.where(np.ma.getmaskarray(source), np.nan, source.data)
+        matrix = np.asarray(source, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{origin} is not a file name, DataFrame or array of numbers: {error}"

@@ -110,6 +110,11 @@ def test_what_pandas_adds_to_an_array_is_not_data(read):
     assert_array_equal(read(pd.DataFrame(values).to_csv())[1], values)
 
 
+def test_years_can_head_columns(read):
+    names, values = read("site,2019,2020\nA,0.5,0.6\nB,0.7,0.8\n")
+    assert (names, values.tolist()) == (["2019", "2020"], [[0.5, 0.6], [0.7, 0.8]])
+
+
 @pytest.mark.parametrize(
     ("text", "message", "keys", "values"),
     [
@@ -137,6 +142,9 @@ def test_a_refusal_names_the_key_that_settles_it(read, text, message, keys, valu
         ('a,b,n\n1,2,x\n3,4,"y\n5,6,z\n7,8,w\n', None, "line 3: a quote"),
         ("a;b\n1.5;1\n2.5;1\n3,5;1\n", None, "line 4.*decimal mark"),
         ("a,b\n" + "1,2\n" * 6 + "6,12\n", None, "line 8.*totals"),
+        ('a,n\n1,x\n3,"y\n5,z\n6,w\n', None, "line 3: a quote"),
+        ("a,b\n1,2\n3", None, "line 3: 1 field "),
+        ("a,b,c\n1,2,3\n4,5\n6,7\n8,9\n", None, "line 3: 2 fields"),
         (CLEAN, ["laod"], "Did you mean 'load'"),
         ("1,2\n3,4\n", ["a"], "no header.*`names`"),
         ("a,a\n1,2\n", ["a"], "2 columns called 'a'"),
@@ -211,6 +219,11 @@ def test_a_workbook_says_which_sheet_was_used(tmp_path):
         ("a b\nb c\nc 1\n1 d\n", {1: ["a", "b"], 2: ["b", "c"], 3: ["c", "1"], 4: ["1", "d"]}),
         ("New York,Rome\nRome,La Paz\n", {1: ["New York", "Rome"], 2: ["Rome", "La Paz"]}),
         ("1 2\n2 3 0.5\n3 1\n", {1: ["1", "2", ""], 2: ["2", "3", "0.5"], 3: ["3", "1", ""]}),
+        (
+            "a b\nb c 2\nc d\n\nThe end\n",
+            {1: ["a", "b", ""], 2: ["b", "c", "2"], 3: ["c", "d", ""]},
+        ),
+        (",u,v\n0,a,b\n1,b,c\n", {1: ["", "u", "v"], 2: ["0", "a", "b"], 3: ["1", "b", "c"]}),
         ("", {}),
     ],
 )
