@@ -16,7 +16,7 @@ FORMAT = 1
 _IN_JSON = (
     *("verdict", "cause", "reason", "slots", "seconds", "estimate", "disagreement", "solution"),
     *("error", "uncertainty", "residual", "absent", "missed", "traffic", "faults", "events"),
-    *("notes", "details", "settings"),
+    *("left_out", "notes", "details", "settings"),
 )
 
 

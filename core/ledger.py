@@ -34,7 +34,8 @@ class Post(NamedTuple):
     def only(self, rows: Links) -> "Post":
         if isinstance(rows, slice):
             return Post(self.values[rows], self.sums[rows], self.weights[rows], self.levels[rows])
-        return Post(*(part.take(rows, axis=0) for part in self))  # type: ignore[attr-defined]
+        values, sums = self.values.take(rows, axis=0), self.sums.take(rows, axis=0)
+        return Post(values, sums, self.weights[rows], self.levels[rows])
 
     def as_rows(self) -> Floats:
         columns = (self.values, self.sums, self.weights[:, None], self.levels[:, None])

@@ -36,7 +36,7 @@ class LinkLog:
 
     def silent(self, slot: int, patience: int) -> Ints:
         unanswered = self.expected - self.expected_when_heard
-        return self.keys[(slot - self.heard_in >= patience) & (unanswered >= _UNANSWERED)]
+        return self.keys.compress((slot - self.heard_in >= patience) & (unanswered >= _UNANSWERED))
 
     def heard(self, keys: Ints, slot: int, patience: int) -> Ints:
         """Those of `keys` that spoke lately."""

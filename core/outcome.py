@@ -16,6 +16,8 @@ from rootmesh.core.settings import in_force
 from rootmesh.core.verdict import Verdict
 from rootmesh.topologies.names import a_few
 
+_NAMES_SHOWN = 30
+
 
 def conclude(
     scenario: Scenario,
@@ -49,7 +51,10 @@ def conclude(
     absent, traffic = progress.membership.in_force.absent, progress.traffic
     notes = list(conclusion.notes)
     if network.left_out:
-        notes.append(f"In only one of network and data, so left out: {a_few(network.left_out)}.")
+        more = " and others" if len(network.left_out) > _NAMES_SHOWN else ""
+        notes.append(
+            f"Left out for lack of links or of usable rows: {', '.join(network.left_out[:_NAMES_SHOWN])}{more}."
+        )
     if len(absent):
         notes.append(
             f"Absent at the end: {a_few(names, absent)}. The verdict is about the problem of the "
@@ -68,6 +73,7 @@ def conclude(
         uncertainty=found.uncertainty if found else None,
         residual=found.residual if found else None,
         absent=[names[agent] for agent in absent.tolist()],
+        left_out=network.left_out,
         traffic={"messages": traffic.messages, "bytes": traffic.bytes},
         faults={
             "lost": traffic.lost + traffic.lost_in_epoch,

@@ -40,6 +40,8 @@ class Result:
     """The standard error of `solution`."""
     residual: float | None
     absent: list[str]
+    left_out: list[str]
+    """Agents that only one of network and data has."""
     missed: int = 0
     """Deadlines that passed while a node or its message was awaited."""
     traffic: dict[str, int]

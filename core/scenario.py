@@ -17,7 +17,7 @@ Probability = Annotated[float, Meta(ge=0, le=1)]
 Name = str | int
 
 
-class Table(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+class Table(Struct, kw_only=True, forbid_unknown_fields=True):
     """A table of the scenario file. Fields typed `Any` also take Python objects."""
 
 
@@ -148,7 +148,7 @@ class Crash(Fault, tag="crash"):
 
 
 class Scenario(Table, kw_only=True):
-    """Everything that fixes a run's answer. Make one with `rootmesh.load` or `rootmesh.scenario`."""
+    """Everything that fixes a run's answer. `rootmesh.load` and `rootmesh.scenario` make one."""
 
     problem: RootSettings | MinimizeSettings | PcaSettings | RegressionSettings
     network: NetworkSettings

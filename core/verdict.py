@@ -7,8 +7,6 @@ the tolerance of every agent.
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from rootmesh.core import trace
 from rootmesh.core.orders import Inquiry
 from rootmesh.core.problems.base import Assessment, Problem, Situation
@@ -104,7 +102,7 @@ def _diagnose(
     stepped = problem.scenario.algorithm.step is not None
     longer = "Run more slots" + (", or leave out algorithm.step." if stepped else ".")
     slots = progress.trace[:, 0]
-    halfway = progress.trace[max(0, np.searchsorted(slots, progress.slot / 2, "right") - 1)]
+    halfway = progress.trace[max(0, int(slots.searchsorted(progress.slot / 2, "right")) - 1)]
     if not review.levels_agree or review.level > halfway[trace.COLUMNS.index("truncations")]:
         advice = found.flaw or f"{longer} If they go on, check the function's sign."
         return "still truncating", f"Truncations have not stopped ({review.level} so far). {advice}"

@@ -67,6 +67,17 @@ def agent_names(scenario: Scenario) -> list[str] | None:
     return ordered(names)
 
 
+def agents_without_rows(scenario: Scenario) -> list[str]:
+    """The agents that `agent_column` names only in rows with a gap."""
+    settings = scenario.problem
+    if not isinstance(settings, DataSettings) or not settings.agent_column or is_followed(scenario):
+        return []
+    pile = _Pile(_read(_all_of(find_sources(scenario)), settings, ()), settings, (), own=False)
+    names = ordered(pile.labels)
+    having = set(pile.owners(names)[np.isfinite(pile.rows).all(axis=1)].tolist())
+    return [name for agent, name in enumerate(names) if agent not in having] if having else []
+
+
 def load_holdings(
     scenario: Scenario,
     names: Sequence[str],

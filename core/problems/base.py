@@ -36,7 +36,7 @@ class LocalProblem(ABC):
         self.facts: Record = {}
 
     def prepare(self, facts: Record) -> None:
-        """Take in what the survey found. It comes once, before the first slot."""
+        """Take in what the survey found. It comes before the first slot, and when refreshed."""
         self.facts = facts
 
     @abstractmethod
@@ -89,6 +89,12 @@ class Tuning(Struct, frozen=True):
     """For the problem's next tuning."""
 
 
+def rounded(value: float) -> float:
+    """Sums over blocks differ in their last bits with the packing; settings must not."""
+    mantissa, exponent = np.frexp(value)
+    return float(np.ldexp(np.round(mantissa * 4096) / 4096, exponent))
+
+
 @dataclass(frozen=True)
 class Conclusion:
     """What a problem adds to the result."""
@@ -107,6 +113,8 @@ class Problem(ABC):
 
     automatic_step = True
     """Whether `tune` chooses the step when the scenario gives none."""
+    live = False
+    """Whether the data grows during the run."""
     if_stalled = "Try the default algorithm, or a start nearer to the solution."
     """The advice for agents that stopped short, when the scenario gives no step."""
 
@@ -120,6 +128,11 @@ class Problem(ABC):
 
         `reset` replaces zero as the default reset point, and `nudge` is added to the user's own.
         """
+
+    def refresh(self, facts: Record) -> Inquiry[Record]:
+        """The facts for the agents now present and the data that they now have, or `facts` itself."""
+        yield from ()
+        return facts
 
     @abstractmethod
     def assess(self, facts: Record, situation: Situation, effort: int) -> Inquiry[Assessment]:

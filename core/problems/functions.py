@@ -50,7 +50,7 @@ class LocalFunction(LocalProblem):
         return self._sample(x, occasion, perturbation)
 
     def answer(self, topic: str, arguments: Record) -> Record:
-        return {"probe": self._probe, "stiffness": self._stiffness}[topic](**arguments)
+        return self._probe(**arguments) if topic == "probe" else self._stiffness(**arguments)
 
     def _probe(self, slot: int, points: Floats, calls: np.ndarray, perturbation: float) -> Record:
         """Sums over agents at common points, for each row of `calls`.
@@ -114,8 +114,9 @@ class LocalFunction(LocalProblem):
             raise
         except (Exception, SystemExit) as error:
             probing = occasion.purpose is Purpose.PROBE
-            if probing and isinstance(error, OverflowError):
-                return np.full((*np.shape(agents), *shape), np.nan)  # The probe went too far.
+            if probing and _out_of_domain(error):
+                # A probe may look where the run itself never goes.
+                return np.full((*np.shape(agents), *shape), np.nan)
             raise self._failure(error, agents, occasion.slot, probing) from error
 
     def _failure(self, error: BaseException, agents: Any, slot: int, probing: bool) -> RunError:
@@ -166,6 +167,12 @@ class LocalCost(LocalFunction):
             moved[:, axis] += 2 * perturbation
             descent[:, axis] -= self._call(moved, occasion, ())
         return descent / (2 * perturbation)
+
+
+def _out_of_domain(error: BaseException) -> bool:
+    """What the math module and NumPy's linear algebra raise where NumPy would give NaN."""
+    from_math = isinstance(error, ValueError) and str(error).startswith(("math ", "expected a "))
+    return from_math or isinstance(error, OverflowError | np.linalg.LinAlgError)
 
 
 def _longest(rows: Floats) -> float:

@@ -75,7 +75,7 @@ class Slopes:
 
     @property
     def whole(self) -> bool:
-        return self.directions.shape[0] == self.directions.shape[1]
+        return len(self.directions) == len(self.directions.T)
 
     @property
     def images(self) -> Floats:
@@ -99,7 +99,7 @@ class Slopes:
     @property
     def noisy(self) -> bool:
         steps = np.array([self.newton(sample)[0].ravel() for sample in self.samples])
-        return standard_error(steps) > _TRUSTED_NOISE * len(self.directions) ** 0.25
+        return bool(standard_error(steps) > _TRUSTED_NOISE * len(self.directions) ** 0.25)
 
     def newton(self, residuals: Floats) -> tuple[Floats, Floats]:
         """For each row, the step that would cancel it, and the part that no step can."""

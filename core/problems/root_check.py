@@ -5,6 +5,8 @@ its standard error, and are added to until the case is clear. Last, the function
 around the agents, which a function that merely flattens out does not.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from rootmesh.core.orders import Inquiry
@@ -17,6 +19,11 @@ _GROUPS = 16
 _DIRECTIONS = 24
 _LEAST_EFFORT = 64
 _BRACKET = 1.25
+_OVERSHOOT = 8
+"""A flat root lies several Newton steps away."""
+_CLOSER_LOOKS = 3
+_NARROWEST = 1e-6
+"""Narrower secants drown in rounding."""
 
 _NOT_FINITE = "The function is not finite near the agents. Check its domain, or start elsewhere."
 _REPELS = (
@@ -27,24 +34,56 @@ _NO_ROOT = (
     "The mean function does not change sign near the agents, so it may have no root, or the cost "
     "no minimum. If it has one far away, start nearer to it."
 )
+_UNCONFIRMED = (
+    "The mean function is nearly zero here, but was not seen to change sign within the tolerance. "
+    "It may be very flat, or have no root. Run more slots, or raise the tolerance."
+)
 
 
 def locate_root(situation: Situation, tolerance: float, effort: int) -> Inquiry[Assessment]:
-    centre, effort = situation.centre, max(effort, _LEAST_EFFORT)
-    scale = max(1.0, norm(centre))
+    effort = max(effort, _LEAST_EFFORT)
+    scale = max(1.0, norm(situation.centre))
     allowed = tolerance * scale
-    prober = yield from careful(situation, allowed)
+    radius = max(allowed, _NARROWEST * scale)
+    first, confirmed = yield from _inspect(situation, allowed, radius, effort)
+    found = first
+    # In a curved valley, wide secants can miss a root that narrower ones around it show.
+    for _ in range(_CLOSER_LOOKS):
+        if confirmed or found.solution is None or radius < 8 * found.uncertainty:
+            break
+        if norm(found.solution - situation.centre) > allowed:
+            break
+        radius /= 4
+        closer = replace(situation, centre=found.solution, disagreement=0.0)
+        found, confirmed = yield from _inspect(closer, radius, radius, effort)
+    if confirmed or first.solution is None:
+        return replace(found, residual=first.residual)
+    if norm(first.solution - situation.centre) + first.uncertainty > allowed:
+        return first
+    return replace(first, flaw=_UNCONFIRMED)
+
+
+def _inspect(
+    situation: Situation, allowed: float, radius: float, effort: int
+) -> Inquiry[tuple[Assessment, bool]]:
+    """Newton's estimate of the root, and whether a change of sign confirms it within `allowed`."""
+    centre = situation.centre
+    prober = yield from careful(situation, radius)
     repeats = 1 + effort // (100 * _GROUPS)
     samples = (yield from prober.means(centre, _GROUPS, repeats))[:, 0]
-    if not np.isfinite(samples).all():
-        return Assessment(None, residual=np.nan, flaw=_NOT_FINITE)
     residual = samples.mean(axis=0)
-    radius = max(allowed, 1e-6 * scale)  # Narrower secants drown in rounding.
-    slopes = yield from measure_slopes(prober, residual, radius, scale, _DIRECTIONS, effort // 8)
+
+    def flawed(flaw: str) -> tuple[Assessment, bool]:
+        return Assessment(None, 0.0, norm(residual), flaw, repelling=flaw is _REPELS), False
+
+    if not np.isfinite(residual).all():
+        return flawed(_NOT_FINITE)
+    widest = max(1.0, norm(centre))
+    slopes = yield from measure_slopes(prober, residual, radius, widest, _DIRECTIONS, effort // 8)
     if not slopes.finite:
-        return Assessment(None, residual=norm(residual), flaw=_NOT_FINITE)
+        return flawed(_NOT_FINITE)
     if not slopes.stable and not slopes.noisy:
-        return Assessment(None, residual=norm(residual), flaw=_REPELS, repelling=True)
+        return flawed(_REPELS)
 
     room = allowed - situation.disagreement
     while True:
@@ -56,24 +95,24 @@ def locate_root(situation: Situation, tolerance: float, effort: int) -> Inquiry[
         more = yield from prober.means(centre, _GROUPS, repeats, first=repeats * _GROUPS)
         samples, repeats = (samples + more[:, 0]) / 2, 2 * repeats
 
-    residual = samples.mean(axis=0)
+    residual, distance = samples.mean(axis=0), norm(step)
     if slopes.noisy:
-        return Assessment(centre + step, max(uncertainty, norm(step), allowed), norm(residual))
+        return Assessment(centre + step, max(uncertainty, distance, allowed), norm(residual)), False
     rounding = 1e-8 * (norm(slopes.images) * slopes.radius + norm(residual))
     if not slopes.images.any() or norm(left.mean(axis=0)) > 4 * standard_error(left) + rounding:
-        return Assessment(None, residual=norm(residual), flaw=_NO_ROOT)
-    if norm(step) + uncertainty <= allowed:
-        if not _axes_point_inwards(slopes, residual):
-            return Assessment(None, residual=norm(residual), flaw=_NO_ROOT)
-        reach = _BRACKET * radius
-        if norm(step) > 1e-6 * reach:
-            push, doubt = yield from _push_back(prober, slopes, step, reach, repeats)
-            if push < -2 * doubt:
-                # A flat root lies farther off than its Newton step says.
-                return Assessment(centre + 2 * reach * step / norm(step), reach, norm(residual))
-            if push <= 1.5 * doubt:
-                uncertainty = max(uncertainty, allowed)
-    return Assessment(centre + step, uncertainty, norm(residual))
+        return flawed(_NO_ROOT)
+    found = Assessment(centre + step, uncertainty, norm(residual))
+    if distance > allowed + 3 * uncertainty:
+        push, doubt = yield from _push_back(prober, slopes, _OVERSHOOT * step[None], 1)
+        return flawed(_NO_ROOT) if push < -3 * doubt else (found, False)
+    if distance + uncertainty > allowed or not _axes_point_inwards(slopes, residual):
+        return found, False
+    if distance < 1e-6 * radius:
+        return found, True
+    reach = _BRACKET * radius - min(situation.disagreement, radius) / 2
+    ends = np.outer([1, -1], reach * step / distance)
+    push, doubt = yield from _push_back(prober, slopes, ends, repeats)
+    return found, push > 1.5 * doubt
 
 
 def _axes_point_inwards(slopes: Slopes, residual: Floats) -> bool:
@@ -88,11 +127,10 @@ def _axes_point_inwards(slopes: Slopes, residual: Floats) -> bool:
 
 
 def _push_back(
-    prober: Prober, slopes: Slopes, step: Floats, reach: float, repeats: int
+    prober: Prober, slopes: Slopes, offsets: Floats, repeats: int
 ) -> Inquiry[tuple[float, float]]:
-    """The weaker inward push at `reach` along the step and against it, and its standard error."""
-    centre, outwards = prober.situation.centre, np.outer([1, -1], step / norm(step))
-    means = yield from prober.means(centre + reach * outwards, _GROUPS, repeats)
-    pushes = [-slopes.newton(means[:, end])[0] @ outwards[end] for end in range(2)]
-    weaker = min(pushes, key=np.mean)
-    return float(weaker.mean()), standard_error(weaker[:, None])
+    """The weakest push towards the centre at these offsets from it, and its standard error."""
+    means = yield from prober.means(prober.situation.centre + offsets, _GROUPS, repeats)
+    pushes = [-slopes.newton(means[:, end])[0] @ offset for end, offset in enumerate(offsets)]
+    weakest = pushes[int(np.argmin(np.mean(pushes, axis=1)))]
+    return float(weakest.mean()), standard_error(weakest[:, None])

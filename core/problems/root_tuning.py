@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from rootmesh.core.orders import Ask, Inquiry
-from rootmesh.core.problems.base import Situation, Tuning
+from rootmesh.core.problems.base import Situation, Tuning, rounded
 from rootmesh.core.problems.probing import Prober, Slopes, careful, measure_slopes, standard_error
 from rootmesh.core.review import norm
 from rootmesh.topologies.arrays import Floats
@@ -23,6 +23,7 @@ _RECENCY = 6.0
 _SAFETY = 0.25
 _FIRST_PERTURBATION = 0.1
 _NULL = 1e-8
+_GRAIN = 2.0**20
 _MOST_WIDENINGS = 6
 
 
@@ -59,19 +60,17 @@ def tune_root(
     slope, longest = (max(answer[key] for answer in answers) for key in ("slope", "longest"))
     steps = _steer(gain, samples)
     step, noise = steps.mean(axis=0), standard_error(steps)
-    distance = norm(step) if reach is None or not slopes.whole else max(norm(step), reach / 2)
-    if reach == 0:
-        distance = norm(step)
+    distance = max(norm(step), reach / 2) if reach and slopes.whole else norm(step)
     if own_perturbation:
         widest = max(scale, radius) / 2
         perturbation = yield from _perturbation(prober, gain, allowed, distance, widest)
     return Tuning(
         gain=gain,
-        ceiling=_rounded(_SAFETY / max(1.0, slope, longest / trust)),
+        ceiling=rounded(_SAFETY / max(1.0, slope, longest / trust)),
         scale=_SCALE,
-        bound=_rounded(4 * (trust + scale + situation.disagreement)),
+        bound=rounded(4 * (trust + scale + situation.disagreement)),
         recency=_RECENCY,
-        perturbation=_rounded(perturbation),
+        perturbation=rounded(perturbation),
         travelling=reach is not None and _travelling(situation, step, distance, noise, last),
         memory={
             "reach": radius,
@@ -84,12 +83,6 @@ def tune_root(
 
 def _steer(gain: Floats, rows: Floats) -> Floats:
     return rows * gain if gain.ndim == 1 else rows @ gain.T
-
-
-def _rounded(value: float) -> float:
-    """Sums over blocks differ in their last bits with the packing; settings must not."""
-    mantissa, exponent = np.frexp(value)
-    return float(np.ldexp(np.round(mantissa * 4096) / 4096, exponent))
 
 
 def _reach(
@@ -125,23 +118,25 @@ def _reach(
     for _ in range(3):
         middle = (near * far) ** 0.5
         near, far = (middle, far) if (yield from pushes_on(middle)) else (near, middle)
-    return _rounded(near)
+    return rounded(near)
 
 
 def _inverse(slopes: Slopes, residual: Floats, trust: float) -> Floats:
     """A gain that undoes the slopes, but takes no step longer than `trust`."""
     if not slopes.whole:
         flattest = slopes.flattest if slopes.images.any() else 0.0
-        return np.array([_rounded(1 / max(flattest, 1e-3 * norm(residual) / trust))])
-    left, values, right = np.linalg.svd(-slopes.matrix)
-    noise = standard_error(slopes.samples.reshape(len(slopes.samples), -1)) / len(values) ** 0.5
-    values = np.maximum(values, np.maximum(np.abs(residual @ left) / trust, noise))
-    values[values < _NULL * values.max()] = values.max()
+        return np.array([rounded(1 / max(flattest, 1e-3 * norm(residual) / trust))])
     # Undoing an unstable slope would lead to a maximum, or hide a wrong sign.
-    turn = left.T if slopes.stable and not slopes.noisy and slopes.images.any() else right
-    gain: Floats = (right.T / values) @ turn
-    grain = _rounded(1 / values.max()) / 2**16
-    return np.round(gain / grain) * grain
+    undo = slopes.stable and not slopes.noisy and slopes.images.any()
+    units = np.maximum(np.abs(slopes.matrix).max(axis=1), np.abs(residual) / trust)
+    units = np.where((units > 0) & undo, units, units.max())
+    left, values, right = np.linalg.svd(-slopes.matrix / units[:, None])
+    noise = standard_error((slopes.samples / units).reshape(len(slopes.samples), -1))
+    values = np.maximum(values, np.abs((residual / units) @ left) / trust)
+    values = np.maximum(values, noise / len(values) ** 0.5)
+    values[values < _NULL * values.max()] = values.max()
+    gain = (right.T / values) @ (left.T if undo else right)
+    return np.asarray(np.round(gain * _GRAIN) / _GRAIN / [rounded(unit) for unit in units])
 
 
 def _travelling(

@@ -72,7 +72,6 @@ def test_edge_lists_in_their_usual_forms(from_text, text):
     assert links(from_text("graph", text)) == {"ab", "ba", "bc", "cb"}
 
 
-@pytest.mark.xfail(reason="read_fields takes some of these rows for titles or footnotes")
 @pytest.mark.parametrize(
     ("text", "edges"),
     [

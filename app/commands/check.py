@@ -1,0 +1,13 @@
+"""`rootmesh check`."""
+
+from argparse import Namespace
+
+from rootmesh.commands.arguments import scenario_of
+from rootmesh.core.checking import check
+from rootmesh.text import printable
+
+
+def execute(arguments: Namespace) -> int:
+    for finding in check(scenario_of(arguments)):
+        print(printable(f"{finding.level:<8} {finding.text}"))
+    return 0
