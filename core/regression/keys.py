@@ -1,0 +1,27 @@
+"""The keys of a scenario that regression reads in its own way."""
+
+from rootmesh.core.errors import InputError
+from rootmesh.core.scenario import RegressionSettings, Scenario
+
+
+def settings_of(scenario: Scenario) -> RegressionSettings:
+    assert isinstance(scenario.problem, RegressionSettings)
+    return scenario.problem
+
+
+def targets_of(scenario: Scenario) -> list[str]:
+    target = settings_of(scenario).target
+    targets = [target] if isinstance(target, str) else target
+    if not targets or len(set(targets)) < len(targets):
+        raise InputError("problem.target must name at least one column, and each only once.")
+    return targets
+
+
+def step_varies(scenario: Scenario) -> bool:
+    """Whether the scenario's γ changes with the slot.
+
+    The DCL rules converge at a constant γ and all but stop at 1/k, so a step that gives only its
+    `scale` is constant.
+    """
+    step = scenario.algorithm.step
+    return step is not None and step.power != 0 and (step.offset, step.power) != (0, 1)

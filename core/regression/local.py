@@ -1,0 +1,128 @@
+"""The agents' half of `regression`: their rows, and the sums of them that may leave a node."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec import structs
+
+from rootmesh.core.data.census import summarise
+from rootmesh.core.data.holdings import load_holdings
+from rootmesh.core.orders import Record
+from rootmesh.core.problems.base import LocalProblem
+from rootmesh.core.regression.basis import Basis
+from rootmesh.core.regression.check import row_check
+from rootmesh.core.regression.fit import fit_sums
+from rootmesh.core.regression.keys import settings_of, targets_of
+from rootmesh.core.regression.ranges import rows_below
+from rootmesh.core.regression.selection import leave_one_out
+from rootmesh.core.regression.sums import Sums, block_total, sums_of, thinned
+from rootmesh.core.regression.terms import pair_sums
+from rootmesh.core.scenario import Scenario
+from rootmesh.topologies.arrays import Floats
+
+_HOLDING_OUT = 0x686F6C64  # Keeps the choice apart from other uses of the seed.
+
+
+class LocalRegression(LocalProblem):
+    """Agent i's cost is ½‖Y_i − H_i W‖² + ½ σ ‖W‖², with σ = ridge / N.
+
+    An estimate holds the weights of the first target, then those of the second, and so on.
+    """
+
+    gram: Floats
+    """H_iᵀH_i for each agent."""
+    cross: Floats
+    """b_i = H_iᵀY_i for each agent, laid out as an estimate is."""
+    ridge_share: float
+    """σ."""
+
+    def __init__(
+        self, scenario: Scenario, names: Sequence[str], span: range, own_data: str | None
+    ) -> None:
+        super().__init__(scenario, names, span, own_data)
+        self._targets = targets_of(scenario)
+        holdings = load_holdings(scenario, names, span, own_data, self._targets)
+        parts = [self._split(*pair) for pair in zip(span, holdings.rows, strict=True)]
+        self._training = structs.replace(holdings, rows=[training for training, _ in parts])
+        self._held_out = [held_out for _, held_out in parts]
+
+    def _split(self, agent: int, rows: Floats) -> tuple[Floats, Floats]:
+        share = settings_of(self.scenario).holdout
+        if not share:
+            return rows, rows[:0]
+        rng = np.random.default_rng([self.scenario.seed, _HOLDING_OUT, agent])
+        # Rounding at random keeps the overall share right when agents have a row or two each.
+        count = int(share * len(rows) + rng.random())
+        held = rng.permutation(len(rows)) < count
+        return rows[~held], rows[held]
+
+    def prepare(self, facts: Record) -> None:
+        super().prepare(facts)
+        self._basis = Basis.from_record(facts["basis"])
+        agents, size = len(self.span), self._basis.size
+        self.gram = np.empty((agents, size, size))
+        self.cross = np.empty((agents, facts["dimension"]))
+        self._squares = np.empty((agents, len(self._targets)))
+        for agent, rows in enumerate(self._training.rows):
+            self.gram[agent], cross, self._squares[agent] = sums_of(self._basis, rows)
+            self.cross[agent] = cross.T.ravel()
+        self.ridge_share = facts["ridge"] / len(self.names)
+
+    def observe(self, x: Floats, slot: int, perturbation: float) -> Floats:
+        """Minus the gradient of each agent's cost: b_i − A_i W_i."""
+        return self.cross - times(self.gram, x) - self.ridge_share * x
+
+    def answer(self, topic: str, arguments: Record) -> Record:
+        training = self._training.rows
+        match topic:
+            case "census":
+                return summarise(self._training) | {"held_out": sum(map(len, self._held_out))}
+            case "below":
+                return {"counts": rows_below(self._rows_of(training), arguments["edges"])}
+            case "totals":
+                totals = block_total(map(self._own_sums, self.present), self.facts["rows"])
+                return totals | {"present": self.present}
+            case "row check":
+                return row_check(self._basis, arguments, self._rows_of(training))
+            case "fit":
+                return {
+                    label: fit_sums(self._basis, arguments, self._rows_of(rows))
+                    for label, rows in (("training", training), ("holdout", self._held_out))
+                }
+            case _:
+                return self._try_basis(topic, Basis.from_record(arguments["basis"]), arguments)
+
+    def _try_basis(self, topic: str, basis: Basis, arguments: Record) -> Record:
+        """The survey's questions about features that are not settled yet."""
+        thinning = arguments["thinning"]
+        match topic:
+            case "sums":
+                return block_total(self._each_agent(basis, thinning), arguments["rows"])
+            case "eigenvalues":
+                grams = (sums.gram for sums in self._each_agent(basis, thinning))
+                return {"ends": np.array([np.linalg.eigvalsh(gram)[[0, -1]] for gram in grams])}
+        sample = thinned(self._rows_of(self._training.rows), thinning)
+        match topic:
+            case "pairs":
+                return pair_sums(basis, arguments["weights"], sample)
+            case "leave one out":
+                return {"errors": leave_one_out(basis, arguments, sample)}
+        raise ValueError(f"regression has no answer to {topic!r}")
+
+    def _each_agent(self, basis: Basis, thinning: int) -> Iterator[Sums]:
+        return (sums_of(basis, thinned(rows, thinning)) for rows in self._training.rows)
+
+    def _own_sums(self, agent: int) -> Sums:
+        cross = self.cross[agent].reshape(len(self._targets), -1).T
+        return Sums(self.gram[agent], cross, self._squares[agent])
+
+    def _rows_of(self, by_agent: list[Floats]) -> Floats:
+        """The present agents' rows, in one table."""
+        # A block of empty files does not know how many columns the others have.
+        held = [by_agent[agent] for agent in self.present if len(by_agent[agent])]
+        return np.concatenate(held) if held else np.empty((0, 0))
+
+
+def times(matrices: Floats, x: Floats) -> Floats:
+    """Each agent's symmetric matrix times the weights of each target in its row of `x`."""
+    return (x.reshape(len(x), -1, matrices.shape[1]) @ matrices).reshape(x.shape)

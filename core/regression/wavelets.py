@@ -1,0 +1,103 @@
+"""The scaling functions and wavelets of one input, on the unit interval."""
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from rootmesh.core.errors import InputError
+from rootmesh.topologies.arrays import Floats, Ints
+
+Shape = Callable[[Floats], Floats]
+
+_LEAST_ENERGY = 1e-3
+"""Translates with less of their energy on the interval would add features and fit nothing."""
+_FAR = 12.0
+"""Gaussian tails stop here, since subnormal numbers slow every product they enter."""
+
+
+@dataclass(frozen=True)
+class Mother:
+    shape: Shape
+    shifts: Callable[[int], Ints]
+    """The translates k to use when the interval has this many cells."""
+
+
+@dataclass(frozen=True)
+class Family:
+    """Level 0 is φ(2u − k), and level j ≥ 1 is ψ(2^j u − k). No value exceeds 1."""
+
+    scaling: Mother
+    wavelet: Mother
+
+    def size(self, level: int) -> int:
+        mother, cells = self._at(level)
+        return len(mother.shifts(cells))
+
+    def atoms(self, u: Floats, level: int) -> Floats:
+        """A row for each translate and a column for each value of `u`."""
+        mother, cells = self._at(level)
+        return mother.shape(cells * u - mother.shifts(cells)[:, None])
+
+    def _at(self, level: int) -> tuple[Mother, int]:
+        return (self.wavelet, 2**level) if level else (self.scaling, 2)
+
+
+def _bell(t: Floats) -> Floats:
+    return np.exp(-0.5 * np.minimum(t * t, _FAR**2))
+
+
+def _mexican_hat(t: Floats) -> Floats:
+    return (1 - t * t) * _bell(t)
+
+
+def _morlet(t: Floats) -> Floats:
+    # The signal analyst's cos 5t swings faster than whole-number translates can follow.
+    return np.cos(1.75 * t) * _bell(t)
+
+
+def _grid_points(cells: int) -> Ints:
+    return np.arange(cells + 1)
+
+
+_CONTINUOUS = {"mexican-hat": _mexican_hat, "morlet": _morlet}
+
+
+@cache
+def family(name: str) -> Family:
+    if name in _CONTINUOUS:
+        return Family(Mother(_bell, _grid_points), Mother(_CONTINUOUS[name], _grid_points))
+    import pywt
+
+    orthogonal = [n for kind in ("haar", "db", "sym", "coif") for n in pywt.wavelist(kind)]
+    if name not in orthogonal:
+        nearest = difflib.get_close_matches(name.lower(), [*_CONTINUOUS, *orthogonal], 1)
+        hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
+        raise InputError(
+            f"There is no wavelet {name!r}. {hint}Use mexican-hat, morlet, or an orthogonal "
+            "family of PyWavelets such as haar, db4, sym6 or coif2."
+        )
+    scaling, wavelet, places = pywt.Wavelet(name).wavefun(level=10)
+    return Family(_tabulated(places, scaling), _tabulated(places, wavelet))
+
+
+def _tabulated(places: Floats, values: Floats) -> Mother:
+    values = values / np.abs(values).max()
+    energy = np.cumsum(values**2) / np.sum(values**2)
+    # The table is sampled just after each jump, so Haar's steps would have sloping edges.
+    stepped = len(np.unique(values.round(9))) <= 3
+
+    def shape(t: Floats) -> Floats:
+        if stepped:
+            return values[np.searchsorted(places, t, "right").clip(max=len(values) - 1)]
+        return np.asarray(np.interp(t, places, values, left=0, right=0))
+
+    @cache
+    def shifts(cells: int) -> Ints:
+        every = np.arange(-int(places[-1]), cells)
+        inside = np.interp(cells - every, places, energy) - np.interp(-every, places, energy)
+        return every[inside > _LEAST_ENERGY]
+
+    return Mother(shape, shifts)
