@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from rootmesh.core.errors import InputError, RunError
@@ -44,6 +45,13 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -124,4 +132,8 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--live", metavar="[HOST:]PORT", help="serve a live page, on loopback")
     for sub in (coordinator, node):
         sub.add_argument("--key", required=True, metavar="FILE", help="from rootmesh keygen")
+    for sub, whom in ((coordinator, "missing nodes"), (node, "a missing coordinator")):
+        sub.add_argument(
+            "--wait", type=_seconds, metavar="SECONDS", help=f"how long to wait for {whom}"
+        )
     return parser

@@ -9,7 +9,7 @@ The simulator is one block of all agents; a node daemon hosts one of several. To
     report = block.report()
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -66,11 +66,6 @@ class Block:
             return Position(self._saved["epoch"], self._saved["slot"])
         return Position(self._epoch, self._slot)
 
-    @property
-    def sources(self) -> set[int]:
-        """The seats that this block hears from in this epoch."""
-        return self._mixer.wiring.sources if self._epoch else set()
-
     def obey(self, order: Ask | Rewire) -> Record:
         """Carry out an order that needs no neighbour."""
         with np.errstate(all="ignore"):
@@ -114,7 +109,7 @@ class Block:
                 self._parcels = mixer.publish_nothing(slot, self._phase)
         return self._parcels
 
-    def awaited(self) -> Collection[int]:
+    def awaited(self) -> set[int]:
         """The seats that send a parcel for the next slot."""
         return self._mixer.wiring.plan(self._phase).in_links_from.keys() - {self._seat}
 
@@ -196,7 +191,7 @@ class Block:
         reset = self._agents.reset_message()
         self._mixer = Mixer(order, wiring, self._seat, span, reset, fates, log)
         self._epoch, self._slot = order.epoch, order.slot
-        self._window = self._parcels = None
+        self._window = self._parcels = self._diverged_in = None
         if saved is not None and resuming:
             self._mixer.restore(saved["mixer"])
             self._slot = saved["slot"]

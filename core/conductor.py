@@ -12,28 +12,26 @@ from typing import TypeVar
 import numpy as np
 from msgspec import structs
 
-from rootmesh.core import catalogue, limits, starting, verdict
+from rootmesh.core import catalogue, limits, rewiring, starting, verdict
 from rootmesh.core.block import Position
 from rootmesh.core.errors import InputError
 from rootmesh.core.faults import crashes
 from rootmesh.core.membership import no_agents, refuse_total_outage
 from rootmesh.core.network import Network
-from rootmesh.core.orders import Ask, Inquiry, Record, Rewire, Window
+from rootmesh.core.orders import LONGEST_WINDOW, Ask, Inquiry, Record, Window
 from rootmesh.core.outcome import conclude
 from rootmesh.core.problems.base import Situation
-from rootmesh.core.progress import Event, Progress
+from rootmesh.core.progress import Progress
 from rootmesh.core.result import Result
 from rootmesh.core.review import Review, look, norm
 from rootmesh.core.scenario import Scenario
-from rootmesh.topologies.arrays import Floats
-from rootmesh.topologies.connectivity import parts
 from rootmesh.topologies.retire import without
-from rootmesh.topologies.schedule import Schedule
-from rootmesh.topologies.weights import Weights
 
 _MOST_BETWEEN_REVIEWS = 100
 _WINDOW_SECONDS = 0.5
 """Windows are cut to about this long, so that a stop or a returning node is not kept waiting."""
+_WINDOW_BYTES = 32 * 1024**2
+"""A block keeps what it sent in a window, in case it has to send it again."""
 _CHECK_SPACING = 1.3
 
 _T = TypeVar("_T")
@@ -72,10 +70,10 @@ class Conductor:
         self._last_slot = scenario.slots or max(edges, default=0) + limits.OPEN_ENDED_SLOTS
         self._fault_edges = sorted(edges)
         self._newcomers: set[int] = set()
-        self._disturbed = self._stopping = self._briefed = False
+        self.stopping = self._disturbed = self._briefed = False
         self._looked_at = (-1, -1)
         self._slot_seconds = _WINDOW_SECONDS
-        self._row_bytes = 0
+        self._row_bytes = self._longest_window = self._spent_epoch = 0
         self._links_by_phase = no_agents()
 
     def lose(self, seat: int) -> None:
@@ -89,9 +87,13 @@ class Conductor:
         """Take a lost block back, before the next window."""
         self._newcomers.add(seat)
 
+    def avoid_epoch(self, epoch: int) -> None:
+        """Number new epochs beyond one that a block has seen, perhaps after the last checkpoint."""
+        self._spent_epoch = max(self._spent_epoch, epoch)
+
     def stop(self) -> None:
         """End with the results so far. The run can be resumed from `progress`."""
-        self._stopping = True
+        self.stopping = True
 
     def conduct(self, positions: Mapping[int, Position]) -> Inquiry[Result]:
         """Run with the blocks at `positions`. A new run needs them all."""
@@ -105,13 +107,12 @@ class Conductor:
             for seat, position in positions.items()
             if seat in membership.lost_seats or not progress.continued_by(position)
         }
-        if self._newcomers:
-            membership.epoch = max(membership.epoch, *(p.epoch for p in positions.values()))
+        self.avoid_epoch(max(position.epoch for position in positions.values()))
         while True:
             try:
                 yield from self._undisturbed(self._rewire())
                 if progress.granted == progress.slot:
-                    if self._stopping:
+                    if self.stopping:
                         ending = verdict.interrupted(progress.slot)
                         return (yield from self._undisturbed(self._finish(ending)))
                     if progress.slot >= progress.next_review:
@@ -129,12 +130,12 @@ class Conductor:
                 continue
 
     def _undisturbed(self, inquiry: Inquiry[_T]) -> Inquiry[_T]:
-        self._disturbed, stopping = False, self._stopping
+        self._disturbed, stopping = False, self.stopping
         try:
             order = next(inquiry)
             while True:
                 answers = yield order
-                if self._disturbed or self._stopping != stopping:
+                if self._disturbed or self.stopping != stopping:
                     raise _Disturbed
                 order = inquiry.send(answers)
         except StopIteration as end:
@@ -170,34 +171,14 @@ class Conductor:
         schedule = self.network.schedule
         weights = without(schedule.weights, wanted.absent, wanted.retired)
         self._links_by_phase = np.array([len(phase.links) for phase in weights.phases])
-        back = np.setdiff1d(before.absent, wanted.absent)
+        sent_in_slot = self._row_bytes * rewiring.most_links_out(weights, self.seats)
+        self._longest_window = min(LONGEST_WINDOW, _WINDOW_BYTES // max(1, sent_in_slot))
+        back = no_agents()
         if changed:
-            membership.epoch += 1
-            membership.in_force, membership.lost_seats = wanted, lost
-            whole = weights is schedule.weights
-            membership.parts = 1 if whole else _count_parts(parts(weights, wanted.absent))
-            membership.expect_change(progress.slot)
-            progress.granted = progress.slot
-            progress.traffic.lost += progress.traffic.lost_in_epoch
-            progress.traffic.lost_in_epoch = 0
-            gone = np.setdiff1d(wanted.absent, before.absent)
-            progress.record(Event(progress.slot, "absent", len(gone)))
-            progress.record(Event(progress.slot, "back", len(back)))
-        joining = no_agents()
-        if progress.centre is not None:
-            spans = (self.seats[seat] for seat in newcomers)
-            joining = np.concatenate([back, *(np.arange(s.start, s.stop) for s in spans)])
-        yield Rewire(
-            epoch=membership.epoch,
-            slot=progress.slot,
-            weights=weights,
-            delivery=_delivery(schedule, weights),
-            absent=wanted.absent,
-            joining=joining,
-            centre=progress.centre if progress.centre is not None else np.empty(0),
-            level=progress.pace.level,
-            mixing=wanted.mixing,
-        )
+            epoch = max(membership.epoch, self._spent_epoch) + 1
+            back = rewiring.begin_epoch(progress, epoch, wanted, lost, weights)
+        spans = (self.seats[seat] for seat in newcomers)
+        yield rewiring.rewire_order(progress, schedule, weights, back, spans)
         self._newcomers -= newcomers
         self._briefed = True
 
@@ -205,7 +186,8 @@ class Conductor:
         """Grant the next slots. Gives the slot in which an estimate overflowed, if one did."""
         progress, membership, pace = self.progress, self.progress.membership, self.progress.pace
         if progress.granted == progress.slot:
-            most = 1 if self.scenario.period else _WINDOW_SECONDS / self._slot_seconds
+            most = min(self._longest_window, _WINDOW_SECONDS / self._slot_seconds)
+            most = 1 if self.scenario.period else most
             until = min(progress.next_review, pace.next_tuning if self._automatic else math.inf)
             progress.granted = int(min(until, progress.slot + max(1, most)))
         first, count = progress.slot + 1, progress.granted - progress.slot
@@ -289,14 +271,3 @@ class Conductor:
         blocks = dict(zip(self.audience, answers, strict=True))
         ending = (review, self.seats, blocks, conclusion)
         return conclude(self.scenario, self.network, progress, found, *ending)
-
-
-def _delivery(schedule: Schedule, weights: Weights) -> Floats | None:
-    """The measured delivery of each link in use. Measured networks are symmetric: no bypasses."""
-    if schedule.delivery is None:
-        return None
-    return schedule.delivery[schedule.weights.keys().searchsorted(weights.keys())]
-
-
-def _count_parts(labels: np.ndarray) -> int:
-    return len(np.unique(labels[labels >= 0]))

@@ -13,6 +13,9 @@ from msgspec import Struct, structs
 from rootmesh.topologies.arrays import Floats, Ints
 from rootmesh.topologies.weights import Weights
 
+LONGEST_WINDOW = 100
+"""Slots. No block is ever further ahead of another."""
+
 Record = dict[str, Any]
 """Plain values and NumPy arrays by name: all that can cross a socket or go in a checkpoint."""
 

@@ -9,6 +9,8 @@ import numpy as np
 _ARRAY = 1
 _DTYPES = (np.dtype("<f8"), np.dtype("<i8"), np.dtype("?"))
 _MOST_AXES = 4
+_MALFORMED = (msgspec.DecodeError, msgpack.UnpackException, TypeError, IndexError, RecursionError)
+_skim = msgspec.msgpack.Decoder(msgspec.Raw).decode
 
 
 def pack(value: object) -> bytes:
@@ -16,14 +18,13 @@ def pack(value: object) -> bytes:
     return packed
 
 
-def unpack(packed: bytes | memoryview, shape: Any, most_items: int = -1) -> Any:
-    """Decode to the type `shape`, or raise ValueError. `most_items` caps each list and map."""
+def unpack(packed: bytes | memoryview, shape: Any) -> Any:
+    """Decode to the type `shape`, or raise ValueError."""
     try:
-        plain = msgpack.unpackb(
-            packed, ext_hook=_array, max_array_len=most_items, max_map_len=most_items
-        )
-        return msgspec.convert(plain, shape)
-    except (msgspec.ValidationError, msgpack.UnpackException, TypeError, IndexError) as error:
+        # msgpack allocates whatever lengths the bytes claim, so first see that they are true.
+        _skim(packed)
+        return msgspec.convert(msgpack.unpackb(packed, ext_hook=_array), shape)
+    except _MALFORMED as error:
         raise ValueError(f"malformed: {error}") from error
 
 
@@ -35,7 +36,7 @@ def _plain(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray):
-        code = {"f": 0, "i": 1, "b": 2}[value.dtype.kind]
+        code = {"f": 0, "i": 1, "u": 1, "b": 2}[value.dtype.kind]
         header = bytes([code, value.ndim]) + np.array(value.shape, "<u4").tobytes()
         return msgpack.ExtType(_ARRAY, header + np.asarray(value, _DTYPES[code]).tobytes())
     raise TypeError(f"cannot pack {type(value).__name__}")

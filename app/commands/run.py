@@ -1,0 +1,18 @@
+"""`rootmesh run`."""
+
+from argparse import Namespace
+
+from rootmesh import console, folders, resuming
+from rootmesh.commands.arguments import label_of, scenario_of
+from rootmesh.core.preparation import network_of
+from rootmesh.launcher import run_locally
+
+
+def execute(arguments: Namespace) -> int:
+    scenario, label, out = scenario_of(arguments), label_of(arguments), arguments.out
+    if arguments.resume and out is None:
+        out = resuming.latest_stopped(scenario, network_of(scenario), label)
+    with folders.claim(out, label, arguments.resume) as folder:
+        with console.progress_bar() as watch:
+            result = run_locally(scenario, arguments.processes, folder, arguments.resume, watch)
+        return console.close(result, folder)

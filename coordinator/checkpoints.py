@@ -1,0 +1,168 @@
+"""The coordinator's checkpoints, and which one to go on from.
+
+The latest is written before every window, and suits nodes that have stayed up. The two shelves are
+written at the barriers where the nodes save their blocks, and suit nodes that start from disk.
+"""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+from rootmesh.core.block import Position
+from rootmesh.core.errors import InputError
+from rootmesh.core.packing import pack, unpack
+from rootmesh.core.progress import Progress
+from rootmesh.core.scenario import Scenario
+from rootmesh.core.settings import comparable
+from rootmesh.topologies.names import Numbered
+from rootmesh.transport.effects import Store
+from rootmesh.transport.messages import Hello
+
+FORMAT = 1
+_LATEST = "checkpoint"
+_SHELVES = ("checkpoint-0", "checkpoint-1")
+FILES = (_LATEST, *_SHELVES)
+
+
+class Charter(Struct, frozen=True):
+    """What stays the same throughout a run."""
+
+    run: bytes
+    seats: int
+    settings: dict[str, str]
+    origin: str
+    """The command that began it, in a form that only that command needs to know again."""
+
+
+class Tallies(Struct):
+    """Missed deadlines and dropped messages: the coordinator's own, and each node process's."""
+
+    missed: int = 0
+    dropped: int = 0
+    by_node: dict[str, tuple[int, int]] = {}
+
+    def totals(self) -> tuple[int, int]:
+        missed, dropped = zip((self.missed, self.dropped), *self.by_node.values(), strict=True)
+        return sum(missed), sum(dropped)
+
+
+class _Checkpoint(Struct):
+    format: int
+    serial: int
+    charter: Charter
+    tallies: Tallies
+    progress: bytes
+
+
+class _Stamp(Struct):
+    format: int
+
+
+@dataclass(frozen=True)
+class Restart:
+    progress: Progress
+    positions: dict[int, Position]
+    exact: bool
+    """Whether every seat that was present goes on from where it was."""
+
+
+def run_settings(scenario: Scenario, names: Sequence[str]) -> dict[str, str]:
+    """What must be the same for a run to be continued."""
+    agents = str(len(names))
+    if not isinstance(names, Numbered):
+        agents += f" (names {zlib.crc32(pack(list(names))):08x})"
+    return comparable(scenario) | {"network.agents": agents}
+
+
+def difference(one: Mapping[str, str], other: Mapping[str, str]) -> tuple[str, str, str] | None:
+    """The first key that differs, with its two values."""
+    for key in sorted(one.keys() | other.keys(), key=lambda key: (key != "problem.kind", key)):
+        if one.get(key) != other.get(key):
+            return key, one.get(key, "unset")[:200], other.get(key, "unset")[:200]
+    return None
+
+
+class Checkpoints:
+    def __init__(self, charter: Charter) -> None:
+        self.charter = charter
+        self.tallies = Tallies()
+        self._kept: dict[str, _Checkpoint] = {}
+        self._serial = 0
+        self.written = False
+        """Whether this process has added to them."""
+        self._shelf: Literal[0, 1] = 1
+
+    @staticmethod
+    def read(files: Mapping[str, bytes]) -> "Checkpoints":
+        """Damaged files are passed over, as long as one is whole."""
+        kept, flaw = {}, "is missing" if not files else "is damaged"
+        for name, content in files.items():
+            try:
+                if (found := unpack(content, _Stamp).format) != FORMAT:
+                    flaw = f"has format {found}, and this release reads {FORMAT}"
+                    continue
+                checkpoint = unpack(content, _Checkpoint)
+                unpack(checkpoint.progress, Progress)
+                kept[name] = checkpoint
+            except ValueError:
+                continue
+        if not kept:
+            raise InputError(f"The run cannot be continued: its checkpoint {flaw}.")
+        newest = max(kept.values(), key=lambda checkpoint: checkpoint.serial)
+        checkpoints = Checkpoints(newest.charter)
+        checkpoints.tallies, checkpoints._serial = newest.tallies, newest.serial
+        checkpoints._kept = {name: c for name, c in kept.items() if c.charter == newest.charter}
+        first, second = (kept[name].serial if name in kept else 0 for name in _SHELVES)
+        checkpoints._shelf = 0 if first > second else 1
+        return checkpoints
+
+    @property
+    def any(self) -> bool:
+        return bool(self._kept)
+
+    def newest(self) -> Progress | None:
+        if not self._kept:
+            return None
+        checkpoint = max(self._kept.values(), key=lambda checkpoint: checkpoint.serial)
+        progress: Progress = unpack(checkpoint.progress, Progress)
+        return progress
+
+    def write_latest(self, progress: Progress) -> Store:
+        return Store(_LATEST, self._write(_LATEST, progress), durable=False)
+
+    def write_shelf(self, progress: Progress) -> tuple[Literal[0, 1], Store]:
+        self._shelf = 1 if self._shelf == 0 else 0
+        name = _SHELVES[self._shelf]
+        return self._shelf, Store(name, self._write(name, progress))
+
+    def _write(self, name: str, progress: Progress) -> bytes:
+        self._serial += 1
+        self.written = True
+        self._kept[name] = _Checkpoint(
+            FORMAT, self._serial, self.charter, self.tallies, pack(progress)
+        )
+        return pack(self._kept[name])
+
+    def choose(self, hellos: Mapping[int, Hello]) -> Restart:
+        """The checkpoint that the most seats can go on from, and of those the newest."""
+        options = []
+        for name, checkpoint in self._kept.items():
+            progress = unpack(checkpoint.progress, Progress)
+            positions = {seat: _position(hello, progress) for seat, hello in hellos.items()}
+            going_on = {seat for seat, at in positions.items() if progress.continued_by(at)}
+            needed = set(range(self.charter.seats)) - set(progress.membership.lost_seats)
+            restart = Restart(progress, positions, needed <= going_on)
+            options.append(((len(going_on), checkpoint.serial), name, restart))
+        _, name, restart = max(options, key=lambda option: option[0])
+        if name in _SHELVES:  # The next barrier must not overwrite the one that is in use.
+            self._shelf = 0 if name == _SHELVES[0] else 1
+        return restart
+
+
+def _position(hello: Hello, progress: Progress) -> Position:
+    """A saved block suits only its own barrier, as it has no parcels to resend."""
+    barrier = Position(progress.membership.epoch, progress.slot)
+    return barrier if barrier in hello.saved else hello.position

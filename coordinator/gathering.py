@@ -1,0 +1,74 @@
+"""Waiting for nodes: before a run, after a restart, and when the last one has gone."""
+
+from dataclasses import dataclass
+
+from rootmesh.coordinator.actions import Action
+from rootmesh.coordinator.seating import Seating
+from rootmesh.core.errors import RunError
+from rootmesh.core.progress import Progress
+from rootmesh.transport.effects import Say
+from rootmesh.transport.timing import Timing
+
+FIRST_WAIT = 3600.0
+RETURN_WAIT = 600.0
+"""Seconds without a new arrival after which the coordinator gives up, before and in a run."""
+_RECONNECTING = 15.0
+_RESTARTING = 60.0
+"""Seconds that a run which can go on waits for stragglers: when nodes have stayed up, and when all
+are being started again."""
+_FIRST_WORD, _NEXT_WORD, _REMINDER = 1.0, 2.0, 30.0
+
+
+@dataclass(frozen=True)
+class Rules:
+    wait: float | None = None
+    """Replaces FIRST_WAIT and RETURN_WAIT."""
+    own_nodes: bool = False
+    """The nodes are this process's children: none is a stranger, and none will be replaced."""
+
+
+class Gathering:
+    def __init__(
+        self,
+        seating: Seating,
+        progress: Progress | None,
+        timing: Timing,
+        rules: Rules,
+        actions: list[Action],
+    ) -> None:
+        self._seating, self._seats, self._progress = seating, len(seating.starts), progress
+        self._timing, self._actions = timing, actions
+        self._limit = rules.wait or (FIRST_WAIT if progress is None else RETURN_WAIT)
+        self._ever_ready: set[int] = set()
+        self._last_arrival = timing.listened
+        self._said: list[int] = []
+        self._said_at = timing.listened - _NEXT_WORD
+        self._said_at += _REMINDER if rules.own_nodes else _FIRST_WORD
+
+    def complete(self) -> bool:
+        """Whether to begin with the seats that are ready. Raises RunError when out of patience."""
+        seating, now = self._seating, self._timing.listened
+        ready = seating.ready()
+        missing = [seat for seat in range(self._seats) if seat not in ready]
+        if not missing:
+            return True
+        loading = any(not m.ready and not seating.silent(m) for m in seating.holders.values())
+        if loading or not self._ever_ready.issuperset(ready):
+            self._ever_ready.update(ready)
+            self._last_arrival = now
+        waited = now - self._last_arrival
+        if self._progress is not None and ready and not loading:
+            stayed_up = any(member.hello.position.epoch for member in ready.values())
+            if stayed_up and set(missing) <= set(self._progress.membership.lost_seats):
+                return True
+            grace = min(_RECONNECTING if stayed_up else _RESTARTING, self._limit)
+            if waited >= grace and not self._timing.never:
+                return True
+        whom = f"agent{'s' * (len(missing) > 1)} {seating.describe(missing)}"
+        if waited > self._limit:
+            raise RunError(f"Gave up after waiting {self._limit:g} seconds for {whom}.")
+        if now - self._said_at >= (_REMINDER if missing == self._said else _NEXT_WORD):
+            self._said, self._said_at = missing, now
+            count = f"{len(missing):,} of {self._seats:,} nodes"
+            self._actions.append(Say(f"Waiting for {count}: {whom}."))
+        return False

@@ -1,0 +1,302 @@
+"""The coordinator daemon as a state machine: frames and the time go in, and actions come out.
+
+It gathers nodes, relays a conductor's orders to them, and says goodbye. If it runs out of nodes it
+gathers again and goes on from a checkpoint, just as it does after a restart. Its shell passes on
+every frame that has come, calls `wake` twice a heartbeat, and carries out `take_actions()`.
+"""
+
+from dataclasses import dataclass
+
+from rootmesh.coordinator.actions import Action, Deliver, Exit, Send
+from rootmesh.coordinator.checkpoints import FILES, Checkpoints
+from rootmesh.coordinator.gathering import Gathering, Rules
+from rootmesh.coordinator.reception import Reception
+from rootmesh.coordinator.relay import Relay
+from rootmesh.coordinator.seating import Member, Seating
+from rootmesh.core.conductor import Conductor, share_out
+from rootmesh.core.errors import InputError, RunError
+from rootmesh.core.network import Network
+from rootmesh.core.progress import Progress
+from rootmesh.core.scenario import Scenario
+from rootmesh.core.snapshot import SeatState, Snapshot
+from rootmesh.transport import wire
+from rootmesh.transport.effects import Say, Store
+from rootmesh.transport.messages import Answer, Beat, Failure, Goodbye, Hello, Leaving, Roll
+from rootmesh.transport.timing import BUSY_LIMIT, LONGEST_DEADLINE, Timing
+
+_FAREWELL = 3
+"""Deadlines for which the goodbye is repeated: enough for a node to notice and dial anew."""
+_WORTH_KEEPING = 60.0
+"""A run that fails sooner leaves no checkpoint in the way of the next attempt."""
+_LATE = 2
+"""Heartbeats after which a seat is shown as late."""
+
+
+class Coordinator:
+    def __init__(
+        self,
+        scenario: Scenario,
+        network: Network,
+        checkpoints: Checkpoints,
+        rules: Rules,
+        term: int,
+    ) -> None:
+        """`term` must differ from that of any earlier coordinator: a large random number does."""
+        self._scenario, self._network, self._checkpoints = scenario, network, checkpoints
+        self._rules, self._term = rules, term
+        self._seats = share_out(len(network.names), checkpoints.charter.seats)
+        self.timing = Timing(scenario.deadline)
+        self.timing.expect_seats(len(self._seats))
+        self._now, self._resumed = 0.0, checkpoints.any
+        self._actions: list[Action] = []
+        self._seating = Seating(network.names, self._seats, self.timing)
+        self._reception = Reception(
+            scenario, network.names, checkpoints.charter, self._seating, self._actions
+        )
+        self._conductor = self._new_conductor(checkpoints.newest())
+        self._stage: Gathering | Relay | _Parting = self._new_gathering()
+
+    def take_actions(self) -> list[Action]:
+        actions = self._actions.copy()
+        self._actions.clear()
+        return actions
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._conductor, [self._state_of(s) for s in range(len(self._seats))])
+
+    def receive(self, identity: bytes, frame: bytes, now: float) -> None:
+        self._advance(now)
+        try:
+            message = wire.decode_from_node(frame)
+        except wire.OtherVersionError as error:
+            self._reception.turn_away_version(identity, error)
+            return
+        except ValueError:
+            self._checkpoints.tallies.dropped += 1
+            return
+        member, stage = self._seating.members.get(identity), self._stage
+        if isinstance(message, Leaving):
+            self.gone(identity, "has left")
+        elif isinstance(stage, _Parting):
+            self._actions.append(Send(identity, stage.goodbye))
+        elif isinstance(message, Beat):
+            self._call_roll(identity, member, message)
+        elif isinstance(message, Failure):
+            self._hear_failure(identity, member, message)
+        elif message.term != self._term:
+            return
+        elif isinstance(message, Hello):
+            self._greet(identity, message)
+        elif member is not None and isinstance(stage, Relay):
+            self._hear_answer(stage, member, message)
+
+    def wake(self, now: float) -> None:
+        self._advance(now)
+        if not isinstance(self._stage, _Parting):
+            deadline = self.timing.deadline
+            for member in list(self._seating.holders.values()):
+                if member.playing and self._seating.silence(member) > deadline:
+                    self._lose(member, "is silent")
+            self._assign()
+        self._proceed()
+
+    def gone(self, identity: bytes, how: str) -> None:
+        """A node's process has ended, so there is no need to wait for a deadline."""
+        if isinstance(self._stage, _Parting):
+            self._stage.awaited.discard(identity)
+        elif member := self._seating.members.get(identity):
+            self._lose(member, how)
+            self._seating.remove(member)
+            self._assign()
+        self._proceed()
+
+    def stop(self) -> None:
+        """End with the results so far."""
+        if isinstance(self._stage, Relay):
+            self._conductor.stop()
+        elif isinstance(self._stage, Gathering):
+            more = " Go on with --resume." if self._checkpoints.any else ""
+            error = RunError(f"Stopped while waiting for nodes, so there is no result.{more}")
+            self._part(Goodbye("stopped"), error)
+
+    def fail(self, error: InputError | RunError) -> None:
+        if not isinstance(self._stage, _Parting):
+            bad_input = isinstance(error, InputError)
+            if self._conductor.progress.seconds < _WORTH_KEEPING and not self._resumed:
+                self._actions += [Store(name, None) for name in FILES]
+            self._part(Goodbye("bad input" if bad_input else "failed", str(error)), error)
+
+    @property
+    def gathering(self) -> bool:
+        return isinstance(self._stage, Gathering)
+
+    @property
+    def under_way(self) -> bool:
+        """Whether this coordinator has granted a window, so that it can do without a node."""
+        return self._checkpoints.written
+
+    def _advance(self, now: float) -> None:
+        self._now = now
+        self.timing.advance(now)
+
+    def _new_conductor(self, progress: Progress | None) -> Conductor:
+        return Conductor(self._scenario, self._network, self._seats, lambda: self._now, progress)
+
+    def _new_gathering(self) -> Gathering:
+        progress, rules = self._checkpoints.newest(), self._rules
+        return Gathering(self._seating, progress, self.timing, rules, self._actions)
+
+    def _state_of(self, seat: int) -> SeatState:
+        member = self._seating.holders.get(seat)
+        if isinstance(self._stage, Gathering):
+            return "up" if member and member.ready else "awaited"
+        if member is None or not member.playing:
+            return "gone"
+        return "late" if self._seating.silence(member) > _LATE * self.timing.beat else "up"
+
+    def _call_roll(self, identity: bytes, member: Member | None, beat: Beat) -> None:
+        relay = self._stage if isinstance(self._stage, Relay) else None
+        number = directory = 0
+        if member is not None:
+            if beat.hears and (beat.busy <= BUSY_LIMIT or self.timing.never):
+                member.heard_at = self.timing.heard(member.heard_at)
+                self._admit(member)
+            if relay and member.seat is not None and relay.addresses(member.seat):
+                number, directory = relay.number, relay.directory
+                if (beat.term, beat.answered) == (self._term, number) and relay.awaits(member.seat):
+                    relay.repeat(member.seat)
+        roll = Roll(
+            term=self._term,
+            hello_wanted=member is None or (member.seat is not None and not member.ready),
+            standing_by=member is not None and member.seat is None,
+            number=number,
+            directory=directory,
+            deadline=min(self.timing.suspicion, LONGEST_DEADLINE),
+        )
+        self._actions.append(Send(identity, wire.encode(roll)))
+
+    def _greet(self, identity: bytes, hello: Hello) -> None:
+        member = self._reception.greet(identity, hello, self._term)
+        if member is None:
+            return
+        member.heard_at = self.timing.listened
+        if member.seat is None:
+            self._assign()
+        elif member.playing and isinstance(self._stage, Relay):
+            self._stage.repeat(member.seat)
+        else:
+            self._admit(member)
+        self._proceed()
+
+    def _assign(self) -> None:
+        for replaced in self._reception.assign(self.gathering, self._term):
+            self._lose(replaced, "is replaced")
+
+    def _admit(self, member: Member) -> None:
+        if isinstance(self._stage, Relay) and member.ready and not member.playing:
+            assert member.seat is not None
+            member.playing = True
+            self._conductor.avoid_epoch(_last_epoch(member.hello))
+            self._conductor.admit(member.seat)
+            self._actions.append(Say(f"{self._node_of(member)} is back."))
+
+    def _node_of(self, member: Member) -> str:
+        agents = self._seating.describe([] if member.seat is None else [member.seat])
+        return f"The node of agent {agents}"
+
+    def _lose(self, member: Member, how: str) -> None:
+        relay = self._stage
+        if not member.playing or not isinstance(relay, Relay):
+            return
+        assert member.seat is not None
+        member.playing = False
+        when = f"after slot {self._conductor.progress.slot:,}"
+        self._actions.append(Say(f"{self._node_of(member)} {how} {when}."))
+        if relay.can_lose(member.seat):
+            self._checkpoints.tallies.missed += 1
+            relay.lose(member.seat)
+            return
+        self._term += 1
+        for other in self._seating.members.values():
+            other.ready = other.playing = False
+        self._stage = self._new_gathering()
+        if self._conductor.stopping:
+            self.stop()
+
+    def _hear_answer(self, relay: Relay, member: Member, answer: Answer) -> None:
+        if member.playing:
+            member.heard_at = self.timing.heard(member.heard_at)
+        if answer.missed or answer.dropped:
+            by_node = self._checkpoints.tallies.by_node
+            by_node[member.identity.hex()] = (answer.missed, answer.dropped)
+        relay.answer(member, answer.number, answer.record)
+        self._proceed()
+
+    def _hear_failure(self, identity: bytes, member: Member | None, failure: Failure) -> None:
+        if member is not None and member.seat is not None:
+            latecomer = self._checkpoints.any and not (member.proven or self._rules.own_nodes)
+            if not failure.bad_input and (member.playing or not latecomer):
+                self.fail(RunError(failure.text))
+                return
+            if not latecomer:
+                whose = "" if self._rules.own_nodes else f"{self._node_of(member)}: "
+                self.fail(InputError(whose + failure.text))
+                return
+        self._reception.refuse(identity, failure.text)
+        self.gone(identity, "is refused")
+
+    def _proceed(self) -> None:
+        try:
+            if isinstance(self._stage, Gathering) and self._stage.complete():
+                self._begin()
+            if isinstance(relay := self._stage, Relay):
+                relay.proceed()
+                if (result := relay.result) is not None:
+                    result.missed, result.faults["dropped"] = self._checkpoints.tallies.totals()
+                    self._actions.append(Deliver(result))
+                    self._part(Goodbye("stopped" if result.cause == "interrupted" else "finished"))
+        except (InputError, RunError) as error:
+            self.fail(error)
+        if isinstance(parting := self._stage, _Parting) and not parting.over:
+            parting.over = not parting.awaited or self.timing.listened > parting.until
+            if parting.over:
+                self._actions.append(Exit(parting.error))
+
+    def _begin(self) -> None:
+        ready, checkpoints = self._seating.ready(), self._checkpoints
+        progress, positions = None, {seat: m.hello.position for seat, m in ready.items()}
+        if checkpoints.any:
+            restart = checkpoints.choose({seat: member.hello for seat, member in ready.items()})
+            progress, positions = restart.progress, restart.positions
+            checkpoints.tallies.missed += not restart.exact
+            self._actions.append(Say(f"Going on after slot {progress.slot:,}."))
+        elif not self._rules.own_nodes:
+            self._actions.append(Say(f"All {len(ready):,} nodes are here."))
+        self._conductor = self._new_conductor(progress)
+        for member in ready.values():
+            member.playing = True
+            self._conductor.avoid_epoch(_last_epoch(member.hello))
+        parts = (self._seating.holders, checkpoints, self._term, lambda: self._now, self._actions)
+        self._stage = Relay(self._conductor, positions, *parts)
+
+    def _part(self, goodbye: Goodbye, error: InputError | RunError | None = None) -> None:
+        members, frame = self._seating.members, wire.encode(goodbye)
+        self._actions += [Send(identity, frame) for identity in members]
+        awaited = {m.identity for m in members.values() if not self._seating.silent(m)}
+        if error is not None and self._rules.own_nodes:
+            awaited.clear()
+        patience = _FAREWELL * min(max(self.timing.suspicion, self.timing.floor), LONGEST_DEADLINE)
+        self._stage = _Parting(frame, awaited, self.timing.listened + patience, error)
+
+
+@dataclass
+class _Parting:
+    goodbye: bytes
+    awaited: set[bytes]
+    until: float
+    error: InputError | RunError | None
+    over: bool = False
+
+
+def _last_epoch(hello: Hello) -> int:
+    return max(position.epoch for position in (hello.position, *hello.saved))

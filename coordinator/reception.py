@@ -1,0 +1,95 @@
+"""Answering a node's hello with a seat or a refusal."""
+
+from collections.abc import Iterator, Sequence
+
+from rootmesh.coordinator.actions import Action, Send
+from rootmesh.coordinator.checkpoints import Charter, difference
+from rootmesh.coordinator.seating import Member, Refused, Seating
+from rootmesh.core.errors import InputError
+from rootmesh.core.scenario import Scenario
+from rootmesh.core.settings import comparable
+from rootmesh.topologies.names import Numbered
+from rootmesh.transport import addresses, wire
+from rootmesh.transport.effects import Say
+from rootmesh.transport.messages import Goodbye, Hello, Welcome
+
+_MOST_WAITING = 10_000
+
+
+class Reception:
+    def __init__(
+        self,
+        scenario: Scenario,
+        names: Sequence[str],
+        charter: Charter,
+        seating: Seating,
+        actions: list[Action],
+    ) -> None:
+        self._settings = comparable(scenario)
+        self._names = len(names) if isinstance(names, Numbered) else list(names)
+        self._charter, self._seating, self._actions = charter, seating, actions
+        self._last_said = ""
+        self._on_loopback: set[bool] = set()
+
+    def greet(self, identity: bytes, hello: Hello, term: int) -> Member | None:
+        member = self._seating.members.get(identity)
+        if member is None:
+            try:
+                self._check(hello)
+                member = self._seating.enter(identity, hello)
+            except InputError as error:
+                self.refuse(identity, str(error))
+                return None
+        member.hello = hello
+        if member.seat is not None:
+            member.ready = (hello.run, hello.seat) == (self._charter.run, member.seat)
+            if not member.ready:
+                self._welcome(member, term)
+        return member
+
+    def _check(self, hello: Hello) -> None:
+        if found := difference(hello.settings, self._settings):
+            key, theirs, ours = found
+            raise InputError(
+                f"The settings differ: {key} is {theirs} on the node and {ours} on the "
+                "coordinator. Give both the same scenario."
+            )
+        if len(self._seating.members) >= self._charter.seats + _MOST_WAITING:
+            raise InputError("Too many nodes are standing by.")
+        on_loopback = addresses.parse(hello.address, "A node's address").is_loopback
+        if self._on_loopback == {not on_loopback}:
+            self._say(
+                "Some nodes listen on loopback, where those on other machines cannot reach them. "
+                "Give them the coordinator's outside address, or --bind."
+            )
+        self._on_loopback.add(on_loopback)
+
+    def assign(self, gathering: bool, term: int) -> Iterator[Member]:
+        """Seat or refuse those who wait, and give the members who lose their seats to them."""
+        for change in self._seating.assign(gathering):
+            member = change.member
+            if isinstance(change, Refused):
+                self.refuse(member.identity, change.reason)
+                self._seating.remove(member)
+                continue
+            if change.replaced is not None:
+                yield change.replaced
+            self._welcome(member, term)
+
+    def _welcome(self, member: Member, term: int) -> None:
+        assert member.seat is not None
+        welcome = Welcome(term, self._charter.run, self._names, self._seating.starts, member.seat)
+        self._actions.append(Send(member.identity, wire.encode(welcome)))
+
+    def refuse(self, identity: bytes, reason: str) -> None:
+        self._actions.append(Send(identity, wire.encode(Goodbye("refused", reason))))
+        self._say(f"Refused a node. {reason}")
+
+    def turn_away_version(self, identity: bytes, other: wire.OtherVersionError) -> None:
+        self._actions.append(Send(identity, wire.PREAMBLE))
+        self._say(f"Refused a node. It speaks {other}, and this is version {wire.VERSION}.")
+
+    def _say(self, text: str) -> None:
+        if text != self._last_said:
+            self._last_said = text
+            self._actions.append(Say(text))

@@ -1,0 +1,175 @@
+"""Passing a conductor's orders to the seats, with checkpoints, barriers and paced ticks."""
+
+from collections.abc import Callable, Generator, Mapping
+
+import numpy as np
+
+from rootmesh.coordinator.actions import Action, Send, Show, WakeAt
+from rootmesh.coordinator.checkpoints import Checkpoints
+from rootmesh.coordinator.seating import Member
+from rootmesh.core.block import Position
+from rootmesh.core.conductor import Conductor
+from rootmesh.core.orders import Order, Record, Rewire, Window
+from rootmesh.core.result import Result
+from rootmesh.transport import wire
+from rootmesh.transport.messages import Command, Directory, Save
+
+_SAVE_EVERY = 2.0
+_SAVE_SHARE = 0.03
+"""Barriers are spaced so that they take at most this share of the time."""
+
+_Steps = Generator[Order | Save | None, list[Record], Result]
+"""None stands for waiting until the next tick is due."""
+
+
+class Relay:
+    def __init__(
+        self,
+        conductor: Conductor,
+        positions: Mapping[int, Position],
+        holders: Mapping[int, Member],
+        checkpoints: Checkpoints,
+        term: int,
+        clock: Callable[[], float],
+        actions: list[Action],
+    ) -> None:
+        self.conductor = conductor
+        self._holders, self._checkpoints = holders, checkpoints
+        self._term, self._clock, self._actions = term, clock, actions
+        self.number = self.directory = 0
+        self.result: Result | None = None
+        self._order: Order | Save | None = None
+        self._answers: dict[int, Record] = {}
+        self._awaited: set[int] = set()
+        self._sources: dict[int, list[int]] = {}
+        self._addressed: set[int] = set()
+        self._seat_starts = np.array([span.start for span in conductor.seats])
+        self._tick_due = clock()
+        # Nodes that stayed up through a restart may be anywhere in the first window.
+        self._save_due = None if checkpoints.any else clock()
+        self._steps = self._conduct(positions)
+        self._issue(next(self._steps))
+
+    def _conduct(self, positions: Mapping[int, Position]) -> _Steps:
+        conductor, period = self.conductor, self.conductor.scenario.period
+        orders = conductor.conduct(positions)
+        order = next(orders)
+        while True:
+            if isinstance(order, Window):
+                self._actions.append(self._checkpoints.write_latest(conductor.progress))
+                if self._save_due is None:
+                    self._save_due = self._clock() + _SAVE_EVERY
+                elif self._clock() >= self._save_due:
+                    yield from self._barrier()
+                if self._clock() < self._tick_due and not conductor.stopping:
+                    self._actions.append(WakeAt(self._tick_due))
+                    yield None
+                # Ticks keep to their grid, but time lost in a stall is not made up in a burst.
+                self._tick_due = max(self._tick_due + period, self._clock())
+            answers = yield order
+            if isinstance(order, Window):
+                self._actions.append(Show())
+            try:
+                order = orders.send(answers)
+            except StopIteration as end:
+                result: Result = end.value
+                if result.cause == "interrupted":
+                    self._actions.append(self._checkpoints.write_latest(conductor.progress))
+                    yield from self._barrier()
+                return result
+
+    def _barrier(self) -> Generator[Save, list[Record], None]:
+        began, audience = self._clock(), self.conductor.audience
+        took = 0.0
+        shelf, store = self._checkpoints.write_shelf(self.conductor.progress)
+        self._actions.append(store)
+        if any(self._holders[seat].hello.keeps_state for seat in audience):
+            answers = yield Save(shelf)
+            took = self._clock() - began if len(answers) == len(audience) else 0.0
+        self._save_due = self._clock() + max(_SAVE_EVERY, took / _SAVE_SHARE)
+
+    def _issue(self, order: Order | Save | None) -> None:
+        self._order, self._answers = order, {}
+        if order is None:
+            return
+        audience = self.conductor.audience
+        self.number += 1
+        self._awaited, self._addressed = set(audience), set(audience)
+        if isinstance(order, Rewire):
+            self.directory += 1
+            for seat in audience:
+                part = order.for_span(self.conductor.seats[seat])
+                senders = self._seat_starts.searchsorted(part.weights.senders, side="right") - 1
+                self._sources[seat] = np.unique(senders).tolist()
+                self._send_directory(seat)
+                self._send(seat, self._command(part))
+        else:
+            frame = self._command(order)
+            for seat in audience:
+                self._send(seat, frame)
+
+    def _command(self, order: Order | Save) -> bytes:
+        return wire.encode(Command(self._term, self.number, self.directory, order))
+
+    def _send(self, seat: int, frame: bytes) -> None:
+        self._actions.append(Send(self._holders[seat].identity, frame))
+
+    def _send_directory(self, seat: int) -> None:
+        peers = [
+            (source, self._holders[source].hello.address)
+            for source in self._sources.get(seat, ())
+            if source != seat and source in self._addressed
+        ]
+        self._send(seat, wire.encode(Directory(self._term, self.directory, peers)))
+
+    def addresses(self, seat: int | None) -> bool:
+        """Whether the seat was sent the current command."""
+        return seat in self._addressed
+
+    def awaits(self, seat: int | None) -> bool:
+        return seat in self._awaited
+
+    def repeat(self, seat: int) -> None:
+        """Send again what a seat may have missed."""
+        if seat in self._addressed:
+            self._send_directory(seat)
+        if seat in self._awaited and (order := self._order) is not None:
+            if isinstance(order, Rewire):
+                order = order.for_span(self.conductor.seats[seat])
+            self._send(seat, self._command(order))
+
+    def answer(self, member: Member, number: int, record: Record) -> None:
+        if number == self.number and member.seat in self._awaited:
+            self._awaited.remove(member.seat)
+            self._answers[member.seat] = record
+            member.proven |= isinstance(self._order, Window)
+
+    def can_lose(self, seat: int) -> bool:
+        conductor = self.conductor
+        return conductor.progress.facts is not None and conductor.audience != [seat]
+
+    def lose(self, seat: int) -> None:
+        self.conductor.lose(seat)
+        self._awaited.discard(seat)
+        if seat in self._addressed:
+            # Its neighbours may still hear its pulse, and must be told not to wait for it.
+            self._addressed.remove(seat)
+            self.directory += 1
+            for other in self.conductor.audience:
+                self._send_directory(other)
+
+    def proceed(self) -> None:
+        """Go on if nothing is awaited. This raises what the conductor raises."""
+        conductor = self.conductor
+        if self._awaited or self.result is not None:
+            return
+        if self._order is not None:
+            answers = [self._answers[seat] for seat in conductor.audience]
+        elif self._clock() >= self._tick_due or conductor.stopping:
+            answers = []
+        else:
+            return
+        try:
+            self._issue(self._steps.send(answers))
+        except StopIteration as end:
+            self.result = end.value

@@ -1,0 +1,142 @@
+"""Which node process holds which seat."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from rootmesh.core.errors import InputError
+from rootmesh.topologies.names import a_few
+from rootmesh.transport.messages import Hello
+from rootmesh.transport.timing import Timing
+
+_FORGOTTEN_AFTER = 60.0
+_NAMES_SHOWN = 12
+
+
+class Claim(IntEnum):
+    """How much a node cares which seat it gets."""
+
+    NONE = 0
+    REMEMBERED = 1
+    FIRM = 2
+
+
+@dataclass(eq=False)
+class Member:
+    identity: bytes
+    hello: Hello
+    claim: Claim
+    wish: int | None
+    came_at: float
+    heard_at: float
+    seat: int | None = None
+    ready: bool = False
+    """It has loaded its seat's block, and `hello` tells where that stands."""
+    playing: bool = False
+    """The conductor counts on it."""
+    proven: bool = False
+    """It has finished a window, so its input is sound."""
+
+
+@dataclass(frozen=True)
+class Seated:
+    member: Member
+    replaced: Member | None
+
+
+@dataclass(frozen=True)
+class Refused:
+    member: Member
+    reason: str
+
+
+class Seating:
+    def __init__(self, names: Sequence[str], seats: list[range], timing: Timing) -> None:
+        self._names, self._seats, self._timing = names, seats, timing
+        self.starts = [span.start for span in seats]
+        self.members: dict[bytes, Member] = {}
+        self.holders: dict[int, Member] = {}
+
+    def enter(self, identity: bytes, hello: Hello) -> Member:
+        """Raises InputError for an agent that does not exist."""
+        names, now = self._names, self._timing.listened
+        if hello.agent is not None and hello.agent not in names:
+            raise InputError(f"There is no agent {hello.agent!r}. The agents are {a_few(names)}.")
+        member = self.members[identity] = Member(identity, hello, Claim.NONE, None, now, now)
+        for claim, name in (
+            (Claim.FIRM, hello.agent),
+            (Claim.FIRM, hello.data_name),
+            (Claim.REMEMBERED, hello.last_agent),
+        ):
+            if name is not None and name in names:
+                place = bisect_right(self.starts, names.index(name))
+                member.claim, member.wish = claim, place - 1
+                break
+        return member
+
+    def remove(self, member: Member) -> None:
+        self.members.pop(member.identity, None)
+        if member.seat is not None and self.holders.get(member.seat) is member:
+            del self.holders[member.seat]
+
+    def silence(self, member: Member) -> float:
+        return self._timing.listened - member.heard_at
+
+    def silent(self, member: Member) -> bool:
+        return self.silence(member) > self._timing.suspicion
+
+    def ready(self) -> dict[int, Member]:
+        return {
+            seat: member
+            for seat, member in sorted(self.holders.items())
+            if member.ready and not self.silent(member)
+        }
+
+    def assign(self, gathering: bool) -> Iterator[Seated | Refused]:
+        """Seat those who wait. While nodes gather, a weaker claim gives way to a stronger one."""
+        waiting = [member for member in self.members.values() if member.seat is None]
+        for member in sorted(waiting, key=lambda member: -member.claim):
+            if self.silent(member):
+                if self.silence(member) > _FORGOTTEN_AFTER:
+                    self.remove(member)
+            elif member.wish is None:
+                if (seat := self._free_seat()) is not None:
+                    yield self._seat(member, seat)
+            elif change := self._contest(member, member.wish, gathering):
+                yield change
+
+    def _contest(self, member: Member, seat: int, gathering: bool) -> Seated | Refused | None:
+        holder = self.holders.get(seat)
+        if holder is None or self.silent(holder) or (gathering and holder.claim < member.claim):
+            return self._seat(member, seat)
+        # The holder may be this node's former self, whose last heartbeats are still arriving.
+        if holder.heard_at < member.came_at + self._timing.suspicion:
+            return None
+        if member.claim is Claim.FIRM:
+            taken = f"The name {self.describe([seat])} is taken"
+            return Refused(member, f"{taken} by a running node, at {holder.hello.address}.")
+        member.claim, member.wish = Claim.NONE, None
+        return None
+
+    def _free_seat(self) -> int | None:
+        empty = (seat for seat in range(len(self._seats)) if seat not in self.holders)
+        deserted = (seat for seat, holder in self.holders.items() if self.silent(holder))
+        seat = next(empty, None)
+        return next(deserted, None) if seat is None else seat
+
+    def _seat(self, member: Member, seat: int) -> Seated:
+        # Should the old holder speak again, it is a stranger who has to say hello.
+        if replaced := self.holders.get(seat):
+            self.remove(replaced)
+        self.holders[seat], member.seat = member, seat
+        return Seated(member, replaced)
+
+    def describe(self, seats: Sequence[int]) -> str:
+        """The agents of some seats, for a message."""
+        names, parts = self._names, []
+        for seat in seats[:_NAMES_SHOWN]:
+            span = self._seats[seat]
+            parts.append(names[span[0]] + (f" to {names[span[-1]]}" if len(span) > 1 else ""))
+        more = len(seats) - _NAMES_SHOWN
+        return ", ".join(parts) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,204 @@
+"""A block's trade in parcels with its neighbours: what to resend, and whom to wait for.
+
+A neighbour is waited for as long as its pulse shows that the parcel is still to come. It is given
+up when it falls silent, or when the parcel was sent and asking for it again brings nothing.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from rootmesh.core.block import Block
+from rootmesh.core.orders import LONGEST_WINDOW, Parcel
+from rootmesh.node.actions import Action, Dial, Publish, Redial, Request
+from rootmesh.transport import peer_wire
+from rootmesh.transport.addresses import Address
+from rootmesh.transport.peer_wire import Pulse
+from rootmesh.transport.timing import Silence, Timing
+
+_LATEST = 2 * LONGEST_WINDOW
+"""Slots after which a parcel that never came is no longer taken."""
+_FIRST_CONTACT = 2
+"""Deadlines that a new connection gets, for the name lookup and the handshake."""
+_HANDSHAKE_SECONDS = 0.1
+"""More for each neighbour, as the handshakes all fall at once."""
+
+
+@dataclass(slots=True)
+class Tally:
+    missed: int = 0
+    dropped: int = 0
+
+
+@dataclass(slots=True)
+class _Peer:
+    address: Address
+    silence: Silence
+    asked_since: float | None = None
+    given_up: Literal["silent", "losing"] | None = None
+
+
+class Exchange:
+    def __init__(
+        self,
+        run: bytes,
+        seat: int,
+        block: Block,
+        timing: Timing,
+        tally: Tally,
+        actions: list[Action],
+    ) -> None:
+        self._run, self._seat, self._block = run, seat, block
+        self._timing, self._tally, self._actions = timing, tally, actions
+        self._topic = peer_wire.topic(run, seat)
+        self._peers: dict[int, _Peer] = {}
+        self._epoch = self._slot = self._published = self._window_first = 0
+        self._sent: dict[int, list[tuple[int, bytes]]] = {}
+        """This window's frames by receiver. The conductor bounds a window's bytes."""
+        self._early: dict[int, dict[int, Parcel]] = {}
+        self._late: list[Parcel] = []
+        self._owed: dict[int, set[int]] = {}
+        """By slot, the seats that it was finished without."""
+        self._expected: set[int] = set()
+        self._done_without: set[int] = set()
+        self.awaited: set[int] = set()
+        self.run_finished = False
+        """A neighbour has passed on the coordinator's goodbye."""
+
+    def meet(self, directory: Mapping[int, Address]) -> None:
+        known = self._peers
+        self._peers = {
+            seat: known[seat]
+            if seat in known and known[seat].address == address
+            else _Peer(address, Silence(self._timing))
+            for seat, address in directory.items()
+        }
+        self.awaited &= self._peers.keys()
+        self._actions.append(Dial(list(directory.values())))
+
+    def follow_block(self) -> None:
+        """Call after a `Rewire`. A new epoch voids all that was in flight."""
+        position = self._block.position
+        if position.epoch != self._epoch:
+            self._epoch, self._slot, self._published = position.epoch, position.slot, position.slot
+            self._sent, self._early, self._late, self._owed = {}, {}, [], {}
+            self.awaited = set()
+            for peer in self._peers.values():
+                peer.asked_since = None
+
+    def open_window(self, first: int) -> None:
+        # Every present seat has finished the window before, so none needs its parcels.
+        if first != self._window_first:
+            self._window_first, self._sent = first, {}
+
+    def publish(self) -> None:
+        """Send the next slot's parcels, unless they are sent, and start to wait."""
+        slot = self._slot + 1
+        if self._published == slot:
+            return
+        for receiver, parcel in self._block.publish().items():
+            frame = peer_wire.encode_parcel(self._run, receiver, parcel)
+            self._sent.setdefault(receiver, []).append((slot, frame))
+            self._actions.append(Publish(frame))
+        self._published = slot
+        self._expected = self._block.awaited()
+        arrived, peers = self._early.get(slot, ()), self._peers
+        self.awaited = {
+            seat
+            for seat in self._expected
+            if seat not in arrived and seat in peers and peers[seat].given_up is None
+        }
+
+    def advance(self) -> None:
+        """Finish the slot with what has come."""
+        slot = self._slot + 1
+        arrived = self._early.pop(slot, {})
+        if missing := self._expected - arrived.keys():
+            self._owed[slot] = missing
+            self._tally.missed += len(missing - self._done_without)
+            self._done_without |= missing
+        self._owed.pop(slot - _LATEST, None)
+        parcels, self._late = [*self._late, *arrived.values()], []
+        self._block.advance(parcels)
+        self._slot = slot
+
+    def receive(self, frame: bytes) -> None:
+        try:
+            message = peer_wire.decode(frame)
+        except ValueError:
+            self._tally.dropped += 1
+            return
+        if isinstance(message, Pulse):
+            if frame.startswith(self._run):
+                self._feel(message)
+        elif not (frame.startswith(self._topic) and self._block.fits(message)):
+            self._drop(frame)
+        else:
+            if peer := self._peers.get(message.seat):
+                peer.silence.hear()
+            if not self._keep(message):
+                self._drop(frame)
+            elif peer:
+                peer.asked_since = peer.given_up = None
+
+    def _drop(self, frame: bytes) -> None:
+        self._tally.dropped += not peer_wire.is_resent(frame)
+
+    def _keep(self, parcel: Parcel) -> bool:
+        seat, slot = parcel.seat, parcel.slot
+        if slot <= self._slot:
+            if seat not in self._owed.get(slot, ()):
+                return False
+            self._owed[slot].remove(seat)
+            self._late.append(parcel)
+            return True
+        if slot > self._slot + LONGEST_WINDOW or seat in self._early.get(slot, ()):
+            return False
+        self._early.setdefault(slot, {})[seat] = parcel
+        self._done_without.discard(seat)
+        if slot == self._published:
+            self.awaited.discard(seat)
+        return True
+
+    def _feel(self, pulse: Pulse) -> None:
+        self.run_finished |= pulse.finished
+        if (peer := self._peers.get(pulse.seat)) is None:
+            return
+        peer.silence.hear()
+        if peer.given_up == "silent":
+            peer.given_up = None
+        past = (pulse.epoch, pulse.slot) >= (self._epoch, self._published)
+        if past and pulse.seat in self.awaited:
+            if peer.asked_since is None or pulse.busy:
+                peer.asked_since = self._timing.listened
+            topic = peer_wire.request(self._run, self._seat, pulse.seat, self._published)
+            self._actions.append(Request(topic))
+
+    def resend(self, subscription: bytes) -> None:
+        if wanted := peer_wire.wanted_by(subscription, self._run, self._seat):
+            receiver, first = wanted
+            frames = (frame for slot, frame in self._sent.get(receiver, ()) if slot >= first)
+            self._actions.extend(Publish(peer_wire.as_resent(frame)) for frame in frames)
+
+    def pulse(self, busy: bool = False, finished: bool = False) -> Publish:
+        pulse = Pulse(self._seat, self._epoch, self._published, busy, finished)
+        return Publish(peer_wire.encode_pulse(self._run, pulse))
+
+    def redial_silent(self) -> None:
+        for peer in self._peers.values():
+            if peer.silence.take_redial():
+                self._actions.append(Redial(peer.address))
+
+    def give_up_overdue(self) -> None:
+        now, deadline = self._timing.listened, self._timing.deadline
+        first_contact = _FIRST_CONTACT * deadline + _HANDSHAKE_SECONDS * len(self._peers)
+        for seat in list(self.awaited):
+            peer = self._peers[seat]
+            if peer.silence.seconds > (deadline if peer.silence.ever_heard else first_contact):
+                peer.given_up = "silent"
+            elif peer.asked_since is not None and now - peer.asked_since > deadline:
+                peer.given_up = "losing"
+            else:
+                continue
+            peer.asked_since = None
+            self.awaited.remove(seat)

@@ -1,0 +1,108 @@
+"""Connecting a socket to named hosts, and finding out why a handshake fails."""
+
+import queue
+import socket as plain
+import threading
+from collections.abc import Collection
+
+import zmq
+from zmq.utils.monitor import parse_monitor_message
+
+from rootmesh.transport import addresses
+from rootmesh.transport.addresses import Address
+from rootmesh.transport.sockets import Socket, readable
+
+_FAILURES_BEFORE_ASKING = 4
+_GREETING = b"\xff" + bytes(8) + b"\x7f\x03"
+"""The start of a ZMTP 3 greeting. A server answers with its own, which names its mechanism."""
+_MECHANISM = slice(12, 17)
+
+
+class Dialler:
+    """Names are looked up in threads, since a slow lookup in ZeroMQ would stall every link."""
+
+    def __init__(self, socket: Socket) -> None:
+        self._socket = socket
+        self.connected: dict[Address, Address] = {}
+        """The numeric address that each wanted one was dialled at."""
+        self._wanted: set[Address] = set()
+        self._looking_up: set[Address] = set()
+        self._found: queue.SimpleQueue[tuple[Address, Address | None]] = queue.SimpleQueue()
+
+    def keep(self, wanted: Collection[Address]) -> None:
+        """Be connected to just these."""
+        self._wanted = set(wanted)
+        for address in self.connected.keys() - self._wanted:
+            self._hang_up(address)
+        self.tend()
+
+    def redial(self, address: Address) -> None:
+        if address in self.connected:
+            self._hang_up(address)
+        self.tend()
+
+    def tend(self) -> None:
+        """Take in finished lookups and retry failed ones. Call it a few times a second."""
+        while not self._found.empty():
+            address, numeric = self._found.get()
+            self._looking_up.discard(address)
+            if numeric is not None and address in self._wanted:
+                self._connect(address, numeric)
+        for address in self._wanted - self.connected.keys() - self._looking_up:
+            if address.is_numeric:
+                self._connect(address, address)
+            else:
+                self._looking_up.add(address)
+                threading.Thread(target=self._look_up, args=(address,), daemon=True).start()
+
+    def _look_up(self, address: Address) -> None:
+        self._found.put((address, addresses.resolve(address)))
+
+    def _connect(self, address: Address, numeric: Address) -> None:
+        # Two names for one peer would double its messages.
+        if numeric not in self.connected.values():
+            self._socket.ipv6 = numeric.is_ipv6
+            self._socket.connect(str(numeric))
+        self.connected[address] = numeric
+
+    def _hang_up(self, address: Address) -> None:
+        numeric = self.connected.pop(address)
+        if numeric not in self.connected.values():
+            try:
+                self._socket.disconnect(str(numeric))
+            except zmq.ZMQError:
+                return  # ZeroMQ has dropped it already, as it does after a protocol error.
+
+
+class KeyCheck:
+    """A wrong key raises nothing: the server only hangs up, as a proxy with no server does too."""
+
+    def __init__(self, handshakes: Socket) -> None:
+        self._handshakes = handshakes
+        self._failures = 0
+        self._seen = False
+
+    def rejected_by(self, server: Address) -> bool:
+        """Whether handshakes keep failing although a CURVE server is there."""
+        while readable(self._handshakes):
+            event = parse_monitor_message(self._handshakes.recv_multipart())["event"]
+            if event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
+                return True
+            self._failures += 1
+            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self._failures, self._seen = 0, False
+        if self._failures < _FAILURES_BEFORE_ASKING:
+            return False
+        self._failures = 0
+        # The server may have come up only now, so it must be seen before and after the failures.
+        seen_before, self._seen = self._seen, _speaks_curve(server)
+        return seen_before and self._seen
+
+
+def _speaks_curve(server: Address) -> bool:
+    try:
+        with plain.create_connection(server, timeout=1) as probe, probe.makefile("rb") as replies:
+            probe.sendall(_GREETING)
+            return replies.read(_MECHANISM.stop)[_MECHANISM] == b"CURVE"
+    except OSError:
+        return False
