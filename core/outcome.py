@@ -51,10 +51,9 @@ def conclude(
     absent, traffic = progress.membership.in_force.absent, progress.traffic
     notes = list(conclusion.notes)
     if network.left_out:
+        listed = ", ".join(network.left_out[:_NAMES_SHOWN])
         more = " and others" if len(network.left_out) > _NAMES_SHOWN else ""
-        notes.append(
-            f"Left out for lack of links or of usable rows: {', '.join(network.left_out[:_NAMES_SHOWN])}{more}."
-        )
+        notes.append(f"Left out for lack of links or of usable rows: {listed}{more}.")
     if len(absent):
         notes.append(
             f"Absent at the end: {a_few(names, absent)}. The verdict is about the problem of the "

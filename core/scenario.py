@@ -158,6 +158,7 @@ class Scenario(Table, kw_only=True):
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     slots: Annotated[int, Meta(ge=1, le=limits.SLOTS)] | None = None
     tolerance: Positive | None = None
+    thorough: bool = False
     period: NonNegative = 0.0
     deadline: Positive | Literal["never"] | None = None
     folder: str = "."

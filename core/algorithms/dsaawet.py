@@ -40,4 +40,4 @@ def truncate(candidate: Floats, levels: Ints, slot: Slot, reset: Floats) -> Ints
         return highest
     outside = ~(np.sqrt(squares) <= slot.bound(highest))
     candidate[outside] = reset
-    return highest + outside.astype(np.int64)
+    return np.where(outside, highest + 1, highest)

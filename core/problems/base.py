@@ -130,7 +130,7 @@ class Problem(ABC):
         """
 
     def refresh(self, facts: Record) -> Inquiry[Record]:
-        """The facts for the agents now present and the data that they now have, or `facts` itself."""
+        """The facts for the agents now present and the data they now have, or `facts` itself."""
         yield from ()
         return facts
 

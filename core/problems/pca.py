@@ -106,8 +106,8 @@ class PcaProblem(Problem):
         if (rank := int((spectrum.values > spectrum.rounding).sum())) < len(components):
             flaw = f"The data varies in only {rank} directions. Ask for fewer components."
         elif is_piped(self._settings) and not self.scenario.slots:
-            if not all(answer["ended"] for answer in (yield Ask("census"))):
-                flaw = "Standard input is still open. Close it, or set `slots`."
+            ended = all(answer["ended"] for answer in (yield Ask("census")))
+            flaw = None if ended else "Standard input is still open. Close it, or set `slots`."
         return Assessment(spectrum.nearest(components).ravel(), uncertainty, residual, flaw)
 
     def tune(self, facts: Record, situation: Situation, last: Tuning | None) -> Inquiry[Tuning]:

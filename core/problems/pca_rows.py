@@ -90,7 +90,7 @@ class HeldRows(Rows):
     def absorb(self, agent: int, rows: Floats) -> None:
         if len(rows):
             stack = np.vstack([self._triangles[agent], np.insert(rows, 0, 1, axis=1)])
-            self._triangles[agent] = np.linalg.qr(stack, mode="r")
+            self._triangles[agent] = np.asarray(np.linalg.qr(stack, mode="r"))
             self._counts[agent] += len(rows)
             self._factors = None
 

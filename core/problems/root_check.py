@@ -5,7 +5,7 @@ its standard error, and are added to until the case is clear. Last, the function
 around the agents, which a function that merely flattens out does not.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from rootmesh.topologies.arrays import Floats
 
 _GROUPS = 16
 _DIRECTIONS = 24
-_LEAST_EFFORT = 64
 _BRACKET = 1.25
 _OVERSHOOT = 8
 """A flat root lies several Newton steps away."""
@@ -40,8 +39,15 @@ _UNCONFIRMED = (
 )
 
 
-def locate_root(situation: Situation, tolerance: float, effort: int) -> Inquiry[Assessment]:
-    effort = max(effort, _LEAST_EFFORT)
+@dataclass(frozen=True)
+class Effort:
+    """Observations per agent at the centre. The check starts with `least` and doubles it."""
+
+    least: int
+    most: int
+
+
+def locate_root(situation: Situation, tolerance: float, effort: Effort) -> Inquiry[Assessment]:
     scale = max(1.0, norm(situation.centre))
     allowed = tolerance * scale
     radius = max(allowed, _NARROWEST * scale)
@@ -64,12 +70,12 @@ def locate_root(situation: Situation, tolerance: float, effort: int) -> Inquiry[
 
 
 def _inspect(
-    situation: Situation, allowed: float, radius: float, effort: int
+    situation: Situation, allowed: float, radius: float, effort: Effort
 ) -> Inquiry[tuple[Assessment, bool]]:
     """Newton's estimate of the root, and whether a change of sign confirms it within `allowed`."""
     centre = situation.centre
     prober = yield from careful(situation, radius)
-    repeats = 1 + effort // (100 * _GROUPS)
+    repeats = 1 + effort.least // _GROUPS
     samples = (yield from prober.means(centre, _GROUPS, repeats))[:, 0]
     residual = samples.mean(axis=0)
 
@@ -79,7 +85,9 @@ def _inspect(
     if not np.isfinite(residual).all():
         return flawed(_NOT_FINITE)
     widest = max(1.0, norm(centre))
-    slopes = yield from measure_slopes(prober, residual, radius, widest, _DIRECTIONS, effort // 8)
+    slopes = yield from measure_slopes(
+        prober, residual, radius, widest, _DIRECTIONS, effort.most // 8
+    )
     if not slopes.finite:
         return flawed(_NOT_FINITE)
     if not slopes.stable and not slopes.noisy:
@@ -90,7 +98,7 @@ def _inspect(
         steps, left = slopes.newton(samples)
         step, uncertainty = steps.mean(axis=0), standard_error(steps)
         unsettled = abs(norm(step) - room) < 3 * uncertainty and 8 * uncertainty > allowed
-        if not unsettled or room <= 0 or 2 * repeats * _GROUPS > effort:
+        if not unsettled or room <= 0 or 2 * repeats * _GROUPS > effort.most:
             break
         more = yield from prober.means(centre, _GROUPS, repeats, first=repeats * _GROUPS)
         samples, repeats = (samples + more[:, 0]) / 2, 2 * repeats
@@ -111,6 +119,8 @@ def _inspect(
         return found, True
     reach = _BRACKET * radius - min(situation.disagreement, radius) / 2
     ends = np.outer([1, -1], reach * step / distance)
+    # Enough observations to place the root within a sixth of the reach.
+    repeats = min(repeats, 1 + int(repeats * (6 * uncertainty / reach) ** 2))
     push, doubt = yield from _push_back(prober, slopes, ends, repeats)
     return found, push > 1.5 * doubt
 

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from rootmesh.core.orders import Inquiry, Record
 from rootmesh.core.problems.base import Assessment, Problem, Situation, Tuning
-from rootmesh.core.problems.root_check import locate_root
+from rootmesh.core.problems.root_check import Effort, locate_root
 from rootmesh.core.problems.root_tuning import tune_root
 from rootmesh.core.scenario import FunctionSettings, MinimizeSettings
+
+_LEAST_EFFORT = 64
 
 
 class RootProblem(Problem):
@@ -18,7 +20,9 @@ class RootProblem(Problem):
     def assess(self, facts: Record, situation: Situation, effort: int) -> Inquiry[Assessment]:
         if not isinstance(self.scenario.problem, MinimizeSettings):
             situation = replace(situation, perturbation=0.0)
-        return (yield from locate_root(situation, self.scenario.tolerance_in_force, effort))
+        most = max(effort, _LEAST_EFFORT)
+        spent = Effort(most if self.scenario.thorough else most // 100, most)
+        return (yield from locate_root(situation, self.scenario.tolerance_in_force, spent))
 
     def tune(self, facts: Record, situation: Situation, last: Tuning | None) -> Inquiry[Tuning]:
         settings = self.scenario.problem

@@ -1,0 +1,114 @@
+"""The answer stays right when links and agents fail."""
+
+import numpy as np
+import pytest
+from cases import PAPER_STEP, ROOT, THETA, simulate, uneven_loss, worst_error
+
+import rootmesh
+
+NETWORKS = ["ring", "gossip", "exponential"]
+DELAY = {"kind": "delay", "slots": [0, 5]}
+FAULTS = {
+    "loss": (uneven_loss(), 0.02),
+    "loss and delay": ([*uneven_loss(), DELAY], 0.02),
+    "loss and steady delay": ([*uneven_loss(), {"kind": "delay", "slots": [5, 5]}], 0.02),
+    "bursts": (uneven_loss(burst=20), 0.05),
+    "partition": ([{"kind": "partition", "agents": [0, 1, 2], "first": 2000, "last": 5000}], 0.05),
+    "one way": ([{"kind": "loss", "probability": 1, "senders": [0], "receivers": [1]}], 0.05),
+    "long outage": ([{"kind": "crash", "agents": [0], "first": 5000, "last": 9000}], 0.05),
+}
+
+
+def faulty(network, faults, slots=12_000, **more):
+    return simulate(network=network, algorithm=PAPER_STEP, faults=faults, slots=slots, **more)
+
+
+def cases():
+    """Each fault runs on one network in the quick suite, and on the others in the slow one."""
+    for row, fault in enumerate(FAULTS):
+        for column, network in enumerate(NETWORKS):
+            marks = [] if row % 3 == column else [pytest.mark.slow]
+            yield pytest.param(network, fault, marks=marks)
+
+
+@pytest.mark.parametrize(("network", "fault"), list(cases()))
+def test_every_agent_ends_near_the_root(network, fault):
+    faults, allowed = FAULTS[fault]
+    result = faulty(network, faults, seed=len(fault))
+    assert worst_error(result, ROOT) < allowed
+    assert result.converged and result.faults["lost"] + result.faults["skipped"] > 0
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("first", [1000, 9000])
+def test_survivors_find_their_own_root(network, first):
+    result = faulty(network, [{"kind": "crash", "agents": [2], "first": first}])
+    assert worst_error(result, np.delete(THETA, 2, axis=0).mean(axis=0)) < 0.05
+    assert result.converged and result.absent == ["2"]
+    assert result.faults["skipped"] == 12_001 - first
+
+
+def test_a_crashed_agent_neither_observes_nor_moves():
+    def function(agents, x, rng):
+        seen.append(2 in agents)
+        return THETA[agents] - x
+
+    seen = []
+    before = simulate(function, algorithm=PAPER_STEP, slots=9)
+    seen.clear()
+    crash = {"kind": "crash", "agents": [2], "first": 10}
+    after = simulate(function, algorithm=PAPER_STEP, slots=50, faults=[crash])
+    assert sum(seen) == 9
+    np.testing.assert_array_equal(after.estimates[2], before.estimates[2])
+
+
+@pytest.mark.parametrize(
+    "fault", [{"kind": "crash", "agents": [0, 4]}, {"kind": "partition", "agents": [0, 1, 2]}]
+)
+def test_split_survivors_are_not_converged_even_where_they_agree(fault):
+    result = simulate(lambda agents, x, rng: 1 - x, faults=[fault], slots=600)
+    assert worst_error(result, np.ones(3)) < 1e-3
+    assert (result.verdict, result.cause) == ("unconverged", "split")
+
+
+def test_links_are_retired_and_come_back():
+    result = faulty("ring", [{"kind": "partition", "agents": [0], "first": 100, "last": 700}], 1000)
+    changes = [(e.kind, e.count) for e in result.events if e.kind in ("retired", "restored")]
+    assert changes == [("retired", 4), ("restored", 4)]
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [uneven_loss(), [DELAY], uneven_loss(burst=10), [{"kind": "delay", "slots": [12, 12]}]],
+)
+@pytest.mark.parametrize("network", NETWORKS)
+def test_mixing_alone_reaches_the_exact_mean(network, faults):
+    algorithm = {"name": "dsaa", "step": {"scale": 1}, "start": THETA}
+    result = simulate(
+        lambda a, x, rng: 0 * x, network=network, algorithm=algorithm, faults=faults, slots=2500
+    )
+    assert worst_error(result, ROOT) < 1e-7
+
+
+def test_loss_on_a_long_one_way_cycle_does_not_blow_up():
+    targets = np.arange(24.0)[:, None] / 3
+    cycle = (np.eye(24) + np.roll(np.eye(24), 1, axis=1)) / 2
+    result = simulate(
+        lambda agents, x, rng: targets[agents] - x,
+        dimension=1,
+        network=cycle,
+        algorithm=PAPER_STEP,
+        faults=[{"kind": "loss", "probability": 0.4}],
+        slots=8000,
+    )
+    assert worst_error(result, targets.mean()) < 0.06
+
+
+def test_each_links_loss_is_reported():
+    links = faulty("ring", uneven_loss(), 2000).links
+    np.testing.assert_allclose(links.loss, np.where(links.receivers < 4, 0.6, 0.05), atol=0.04)
+
+
+def test_crashing_every_agent_is_refused():
+    with pytest.raises(rootmesh.InputError, match="no agent up in slot 5"):
+        faulty("ring", [{"kind": "crash", "agents": list(range(8)), "first": 5, "last": 6}])

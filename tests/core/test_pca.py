@@ -1,0 +1,196 @@
+import numpy as np
+import pandas as pd
+import pytest
+from cases import eigenvectors, errors_up_to_sign, rotated
+
+import rootmesh
+from rootmesh.core.problems.pca_rows import GaussianStream
+
+POLLUTANTS = ["PM2.5", "PM10", "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP"]
+INTEL = ["date", "time", "epoch", "mote", "temperature", "humidity", "light", "voltage"]
+TAIL = [6, 4, 3, 2, 1.5, 1, 0.5]
+
+
+def pca(network="ring", slots=1500, algorithm=None, faults=None, seed=0, **problem):
+    settings = {"slots": slots, "algorithm": algorithm, "faults": faults, "seed": seed}
+    problem = {"kind": "pca", **problem}
+    return rootmesh.simulate(rootmesh.scenario(problem=problem, network=network, **settings))
+
+
+@pytest.fixture(scope="module")
+def tables():
+    """Agents with unlike sizes, means and covariances; one has no row."""
+    rng = np.random.default_rng(0)
+    scales = np.array([5, 3, 1.5, 0.5])
+    return [
+        rng.normal(size=(rows, 4)) * scales @ (np.eye(4) + rng.normal(0, 0.2, (4, 4)))
+        + rng.normal(100, 1, 4)
+        for rows in (400, 3, 90, 0, 1200, 250)
+    ]
+
+
+@pytest.mark.parametrize("batch", [None, 16])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_every_row_weighs_the_same(tables, standardize, batch):
+    result = pca(data=tables, standardize=standardize, batch=batch, slots=6000)
+    expected = eigenvectors(np.vstack(tables), standardize)[0]
+    assert errors_up_to_sign(result, expected).max() < 0.03
+    assert result.converged and result.estimate[np.abs(result.estimate).argmax()] > 0
+
+
+@pytest.mark.parametrize("factor", [1e-6, 1e6])
+def test_units_do_not_matter(tables, factor):
+    scaled = pca(data=[table * factor for table in tables])
+    np.testing.assert_allclose(scaled.estimates, pca(data=tables).estimates, atol=1e-4)
+
+
+def test_components_and_their_variance(tables):
+    result, rows = pca(data=tables, components=3, slots=3000), np.vstack(tables)
+    cosines = result.estimates.reshape(6, 3, 4) * eigenvectors(rows)[:3]
+    np.testing.assert_allclose(np.abs(cosines.sum(axis=2)), 1, atol=2e-3)
+    variances = np.linalg.eigvalsh(np.cov(rows.T, ddof=0))[::-1]
+    np.testing.assert_allclose(result.details["explained_variance"], variances[:3], rtol=2e-3)
+    ratios = result.details["explained_variance_ratio"]
+    np.testing.assert_allclose(ratios, variances[:3] / variances.sum(), rtol=2e-3)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_survivors_are_centred_on_their_own_mean(tables, standardize):
+    tables = [*tables[:4], tables[4] + [0, 0, 0, 60], tables[5]]
+    crash = {"kind": "crash", "agents": [4], "first": 1000}
+    result = pca(data=tables, standardize=standardize, faults=[crash], slots=6000)
+    expected = eigenvectors(np.vstack(tables[:4] + tables[5:]), standardize)[0]
+    assert np.delete(errors_up_to_sign(result, expected), 4).max() < 0.02
+    assert result.converged
+
+
+AXES = np.array([[3.0, 0, 0], [-3, 0, 0], [0, 2, 0], [0, -2, 0], [0, 0, 1], [0, 0, -1]])
+
+
+@pytest.mark.parametrize("start", [[0, 0, 0], [0, 1, 0]])
+def test_a_start_without_the_leading_direction_is_left(start):
+    result = pca(data=[AXES] * 3, algorithm={"start": start, "reset": start})
+    assert errors_up_to_sign(result, np.array([1, 0, 0])).max() < 1e-3
+
+
+def test_the_papers_step_stuck_on_a_lesser_eigenvector_is_not_converged():
+    result = pca(data=[AXES] * 3, algorithm={"step": {"scale": 0.3}, "start": [0, 1, 0]})
+    assert result.disagreement < 1e-9 and result.cause == "stalled"
+
+
+def test_any_vector_of_a_tied_eigenspace_is_an_answer():
+    result = pca(data=[AXES * [2, 3, 1]] * 3)
+    assert result.converged and abs(result.estimate[2]) < 1e-6
+
+
+def test_a_constant_column_gets_no_loading(tables):
+    padded = [np.insert(table, 1, 7.3, axis=1) for table in tables]
+    expected = np.insert(eigenvectors(np.vstack(tables), True)[0], 1, 0)
+    assert errors_up_to_sign(pca(data=padded, standardize=True, slots=5000), expected).max() < 0.02
+
+
+def test_many_columns():
+    rng = np.random.default_rng(2)
+    rows = rng.normal(size=(300, 160)) + rng.normal(size=(300, 1)) * rng.normal(size=160)
+    result = pca({"kind": "complete", "agents": 4}, data=rows)
+    assert result.converged
+    assert result.error == pytest.approx(errors_up_to_sign(result, eigenvectors(rows)[0]).max())
+
+
+def test_a_growing_file_is_followed(tmp_path):
+    rng = np.random.default_rng(3)
+    early, late = rng.normal(size=(40, 2)) * [2, 1], rng.normal(size=(400, 2)) * [1, 4] + 3
+    file = tmp_path / "live.csv"
+    np.savetxt(file, early, delimiter=",", header="a,b", comments="")
+    pending = [late]
+
+    def write_more(snapshot):
+        if snapshot.conductor.progress.slot >= 20 and pending:
+            with file.open("a") as out:
+                np.savetxt(out, pending.pop(), delimiter=",")
+
+    scenario = rootmesh.scenario(
+        problem={"kind": "pca", "data": file, "follow": True},
+        network={"kind": "complete", "agents": 3},
+        slots=300,
+        period=1e-4,
+    )
+    result = rootmesh.simulate(scenario, watch=write_more)
+    assert errors_up_to_sign(result, eigenvectors(np.vstack([early, late]))[0]).max() < 0.02
+    assert result.converged and "Rows used: 440" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize(
+    ("problem", "message"),
+    [
+        ({"covariance": [[1, 2], [2, 1]]}, "negative eigenvalue"),
+        ({"covariance": [[1, 0.5], [0, 1]]}, "symmetric"),
+        ({"covariance": [[1, 0]]}, "square"),
+        ({"covariance": np.eye(2), "components": 3}, "2 columns do not have 3"),
+        ({"data": np.ones((9, 2))}, "constant"),
+        ({"data": AXES, "covariance": np.eye(3)}, "not both"),
+        ({}, "data"),
+    ],
+)
+def test_bad_problems_are_refused(problem, message):
+    with pytest.raises(rootmesh.InputError, match=message):
+        pca({"kind": "ring", "agents": 3}, **problem)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("leading", [[20, 10], [10, 9]])
+def test_a_stream_is_nearly_as_good_as_pooling_its_samples(leading, monkeypatch):
+    covariance, vectors = rotated(leading + TAIL)
+    in_slot, samples = GaussianStream.in_slot, []
+
+    def recorded(self, slot):
+        samples.append(in_slot(self, slot))
+        return samples[-1]
+
+    monkeypatch.setattr(GaussianStream, "in_slot", recorded)
+    ratios = []
+    for seed in range(10):
+        samples.clear()
+        result = pca({"kind": "halves", "agents": 200}, 3000, seed=seed, covariance=covariance)
+        pooled = eigenvectors(np.reshape(samples, (-1, 9)))[0]
+        pooled_error = np.linalg.norm(pooled * np.sign(pooled @ vectors[0]) - vectors[0])
+        ratios.append(errors_up_to_sign(result, vectors[0]).mean() / pooled_error)
+    assert np.median(ratios) <= 2
+
+
+@pytest.fixture(scope="module")
+def beijing(shared_data):
+    files = sorted(shared_data.glob("beijing/*.csv"))
+    return pd.concat(pd.read_csv(file, usecols=POLLUTANTS) for file in files)[POLLUTANTS].dropna()
+
+
+def test_three_components_of_the_beijing_data(shared_data, beijing):
+    data = shared_data / "beijing/*.csv"
+    result = pca(data=data, columns=POLLUTANTS, standardize=True, components=3, slots=5000)
+    pooled = eigenvectors(beijing.to_numpy(), True)[:3]
+    for estimate in result.estimates:
+        basis = np.linalg.qr(estimate.reshape(3, 9).T)[0]
+        assert np.linalg.norm(basis - pooled.T @ pooled @ basis, 2) < 0.03
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("standardize", [False, True])
+def test_twelve_node_processes_on_the_beijing_data(shared_data, beijing, standardize):
+    problem = {"kind": "pca", "data": shared_data / "beijing/*.csv", "columns": POLLUTANTS}
+    problem["standardize"] = standardize
+    scenario = rootmesh.scenario(problem=problem, network="ring", slots=5000)
+    result = rootmesh.run(scenario, processes=12)
+    assert errors_up_to_sign(result, eigenvectors(beijing.to_numpy(), standardize)[0]).max() < 0.02
+    np.testing.assert_allclose(result.estimates, rootmesh.simulate(scenario).estimates, atol=1e-9)
+
+
+def test_the_intel_lab_over_its_measured_links(shared_data):
+    log = shared_data / "intel_lab/data_every20th_epoch.txt"
+    links = {"kind": "links", "file": log.with_name("connectivity.txt"), "min_delivery": 0.1}
+    result = pca(
+        links, 5000, data=log, names=INTEL, agent_column="mote", columns=INTEL[4:], standardize=True
+    )
+    rows = pd.read_csv(log, sep=" ", names=INTEL)[INTEL[4:]].dropna().to_numpy()
+    assert len(result.names) == 51
+    assert result.faults["lost"] / result.traffic["messages"] == pytest.approx(0.64, abs=0.01)
+    assert errors_up_to_sign(result, eigenvectors(rows, True)[0]).max() < 0.03

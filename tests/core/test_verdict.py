@@ -1,0 +1,99 @@
+"""The verdict never rests on agreement, and names what is wrong."""
+
+import numpy as np
+import pytest
+from cases import PAPER_STEP, ROOT, THETA, offsets, rotated, simulate, worst_error
+
+import rootmesh
+
+NO_SOLUTION = {
+    "wrong sign": ("root", lambda a, x, rng: x - THETA[a] + rng.normal(0, 0.1, x.shape)),
+    "wrong sign, started at the root": ("root", lambda a, x, rng: x),
+    "constant": ("root", lambda a, x, rng: 1 + rng.normal(0, 0.1, x.shape)),
+    "fading": ("root", lambda a, x, rng: np.exp(-x)),
+    "fading slowly": ("root", lambda a, x, rng: 1 / (1 + x**2)),
+    "fading in one axis": ("root", lambda a, x, rng: np.c_[900 - x[:, :2], np.exp(-x[:, 2])]),
+    "flat": ("root", lambda a, x, rng: 0 * x + np.exp(-((x - 99) ** 2))),
+    "maximum": ("minimize", lambda a, x, rng: -(x**2).sum(axis=1)),
+    "saddle": ("minimize", lambda a, x, rng: x**2 @ [1, 1, -1]),
+    "slope": ("minimize", lambda a, x, rng: x.sum(axis=1)),
+}
+
+
+@pytest.mark.parametrize("algorithm", [None, PAPER_STEP], ids=["automatic", "paper"])
+@pytest.mark.parametrize("name", NO_SOLUTION)
+def test_a_function_without_a_solution_is_not_converged(name, algorithm):
+    kind, function = NO_SOLUTION[name]
+    assert not simulate(function, kind=kind, algorithm=algorithm, slots=800).converged
+
+
+def test_a_wrong_sign_is_named_and_ends_an_open_run():
+    result = simulate(NO_SOLUTION["wrong sign"][1])
+    assert result.verdict == "diverged" and "sign" in result.reason and result.slots < 20_000
+
+
+def shared(deviation):
+    return lambda a, x, rng: 3 - x + rng.normal(0, deviation, x.shape)
+
+
+CAUSES = {
+    "stalled": (shared(0), {"step": {"scale": 0.3, "power": 2}, "bound": {"first": 9}}, 500),
+    "still moving": (shared(0), {"step": {"scale": 2e-3, "power": 0}, "bound": {"first": 9}}, 500),
+    "still truncating": (lambda a, x, rng: 1e6 - x, {"step": {"scale": 1}}, 12),
+    "disagreeing": (offsets, {"step": {"scale": 0.2, "power": 0}, "bound": {"first": 99}}, 500),
+    "too noisy": (
+        shared(9),
+        {"step": {"scale": 1e-6}, "bound": {"first": 9}, "start": [3] * 3},
+        50,
+    ),
+    "diverged": (shared(0), {"name": "dsaa", "step": {"scale": 5, "power": 0}}, 900),
+}
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_causes_are_told_apart(cause):
+    function, algorithm, slots = CAUSES[cause]
+    assert simulate(function, algorithm=algorithm, slots=slots).cause == cause
+
+
+def test_agents_that_agree_on_a_wrong_component_are_not_converged():
+    covariance = rotated(np.array([20, 10, 6, 4]) / 1000)[0]
+    scenario = rootmesh.scenario(
+        problem={"kind": "pca", "covariance": covariance},
+        network={"kind": "halves", "agents": 20},
+        algorithm={"step": {"scale": 1}},
+        slots=1000,
+    )
+    result = rootmesh.simulate(scenario)
+    assert result.disagreement < 0.003 and result.error > 0.3 and not result.converged
+
+
+def test_a_flat_root_is_not_taken_for_nearer_than_it_is():
+    algorithm = {"step": {"scale": 1e-9}, "start": [0.07]}
+    assert not simulate(
+        lambda a, x, rng: -(x**3), dimension=1, algorithm=algorithm, slots=9
+    ).converged
+
+
+def test_the_bias_of_wide_differences_is_seen():
+    problem = {
+        "kind": "minimize",
+        "function": lambda agent, x, rng: np.exp(x[0]) - x[0],
+        "dimension": 1,
+        "perturbation": {"scale": 1.5, "power": 0},
+    }
+    network = {"kind": "ring", "agents": 3}
+    result = rootmesh.simulate(rootmesh.scenario(problem=problem, network=network, slots=500))
+    assert result.error == pytest.approx(np.log(np.sinh(1.5) / 1.5), rel=0.25)
+    assert not result.converged
+
+
+def test_any_point_on_a_line_of_roots_is_an_answer():
+    result = simulate(lambda a, x, rng: np.outer(4 - x.sum(axis=1), np.ones(3)))
+    assert result.converged and result.estimate.sum() == pytest.approx(4, abs=0.1)
+
+
+def test_a_thorough_check_measures_the_error_closely():
+    result = simulate(algorithm=PAPER_STEP, slots=3000, thorough=True)
+    assert result.error == pytest.approx(worst_error(result, ROOT), rel=0.15)
+    assert np.linalg.norm(result.solution - ROOT) < 4 * result.uncertainty < 0.005
