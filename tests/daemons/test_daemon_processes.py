@@ -1,0 +1,124 @@
+"""`rootmesh coordinator` and `rootmesh node` as processes, under signals."""
+
+import signal
+
+import numpy as np
+import pytest
+from daemons.problems import DIRECTION
+
+slow = pytest.mark.slow
+
+
+def test_a_killed_coordinator_carries_on_exactly(cluster):
+    cluster.write(2, slots=150, period=0.01)
+    coordinator = cluster.coordinator("--out", "out")
+    nodes = [cluster.node(), cluster.node("--advertise", "localhost")]
+    cluster.reaches(30)
+    coordinator.kill()
+    cluster.coordinator("--out", "out").ends(0, 1)
+    for node in nodes:
+        assert "neighbours on tcp://127.0.0.1:" in node.ends(0)
+    cluster.assert_matches_simulator()
+
+
+@slow
+def test_nodes_may_start_first_and_a_killed_coordinator_finds_its_folder(cluster):
+    cluster.write(4, slots=300, period=0.01)
+    cluster.coordinator("--out", "only-for-a-port").kill()
+    nodes = [cluster.node() for _ in range(3)]
+    for node in nodes:
+        node.says("Waiting up to 1800 seconds for the coordinator")
+    coordinator = cluster.coordinator("--nodes", 2)
+    cluster.reaches(30, "runs/*")
+    coordinator.kill()
+    cluster.coordinator("--nodes", 2).ends(0, 1)
+    assert sum("Hosting" in node.ends(0) for node in nodes) >= 2
+    cluster.assert_matches_simulator("runs/*")
+
+
+@slow
+def test_a_deployment_that_was_stopped_as_a_whole_resumes_exactly(cluster):
+    cluster.write(2, slots=200, period=0.01)
+    coordinator = cluster.coordinator("--out", "out")
+    nodes = [cluster.node("--state", name) for name in "ab"]
+    cluster.reaches(30)
+    coordinator.send(signal.SIGTERM)
+    coordinator.ends(1)
+    assert all("has stopped" in node.ends(0) for node in nodes)
+    coordinator = cluster.coordinator("--out", "out", "--resume")
+    for name in "ba":
+        cluster.node("--state", name).says("Hosting")
+    coordinator.ends(0, 1)
+    cluster.assert_matches_simulator()
+
+
+@slow
+def test_kills_and_freezes_leave_the_answer_right(cluster):
+    cluster.write(4, slots=8000, period=0.003)
+    coordinator = cluster.coordinator("--out", "out")
+    nodes = [cluster.node("--agent", agent, "--state", f"state{agent}") for agent in range(4)]
+    cluster.reaches(100)
+    for agent, again in ((1, ("--state", "state1")), (2, ("--agent", 2))):
+        nodes[agent].kill()
+        nodes[agent] = cluster.node(*again)
+        coordinator.says(f"agent {agent} is back")
+    nodes[3].send(signal.SIGSTOP)
+    coordinator.says("agent 3 is silent")
+    nodes[3].send(signal.SIGCONT)
+    coordinator.says("agent 3 is back")
+    coordinator.send(signal.SIGSTOP)
+    nodes[0].says("to come back")
+    coordinator.send(signal.SIGCONT)
+    coordinator.ends(0)
+    for node in nodes:
+        node.ends(0)
+    result = cluster.result()
+    assert result["missed"] and not result["absent"]
+    assert np.linalg.norm(result["estimates"] - 1.5 * DIRECTION, axis=1).max() < 0.05
+
+
+@slow
+def test_a_node_that_sleeps_through_the_goodbye_exits_well(cluster):
+    cluster.write(2, slots=100, period=0.01)
+    coordinator = cluster.coordinator("--out", "out")
+    sleeper, _ = cluster.node("--wait", 5), cluster.node()
+    cluster.reaches(10)
+    sleeper.send(signal.SIGSTOP)
+    coordinator.ends(0, 1)
+    sleeper.send(signal.SIGCONT)
+    sleeper.ends(0)
+
+
+@slow
+def test_a_node_outlives_its_coordinator_only_for_a_while(cluster):
+    cluster.write(2)
+    coordinator, node = cluster.coordinator(), cluster.node("--wait", 3)
+    coordinator.says("Waiting for 1 of 2 nodes: agent 1")
+    coordinator.kill()
+    assert "has not come back in 3 seconds" in node.ends(3)
+
+
+@slow
+def test_each_node_takes_the_agent_of_its_own_file(cluster):
+    rng = np.random.default_rng(0)
+    for name in ("north", "south"):
+        rows = rng.normal(size=(200, 2)) * [3, 1]
+        np.savetxt(cluster.folder / f"{name}.csv", rows, delimiter=",", header="a,b", comments="")
+    (cluster.folder / "s.toml").write_text(
+        '[problem]\nkind = "pca"\n[network]\nkind = "ring"\nagents = ["north", "south"]\n'
+    )
+    coordinator = cluster.coordinator()
+    for name in ("south", "north"):
+        cluster.node("--data", f"{name}.csv").says(f"Hosting agent {name}")
+    coordinator.ends(0)
+
+
+@slow
+def test_a_root_node_loads_no_heavy_library(cluster):
+    cluster.write(1, slots=10)
+    cluster.coordinator()
+    arguments = ["node", "s.toml", "--coordinator", cluster.address, "--key", "net.key"]
+    script = f"import sys, rootmesh.cli; rootmesh.cli.main({arguments}); print(*sys.modules)"
+    modules = set(cluster.python("-c", script).ends(0).split())
+    assert "rootmesh.core.block" in modules
+    assert not modules & {"pandas", "networkx", "rich", "rootmesh.core.conductor"}

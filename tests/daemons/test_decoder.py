@@ -1,0 +1,91 @@
+"""Whatever the bytes, a decoder gives a message or raises ValueError."""
+
+import tracemalloc
+from contextlib import suppress
+
+import msgpack
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from rootmesh.core.block import Position
+from rootmesh.core.orders import Ask, Parcel, Steering, Window
+from rootmesh.transport import messages, peer_wire, wire
+
+RUN = b"12345678"
+STEERING = Steering(np.ones(2), np.ones(2), None, np.eye(2), 1.0, 2.0, None)
+MESSAGES = [
+    messages.Beat(1, 2, True, 0.0),
+    messages.Hello(1, {"a": "b"}, "tcp://h:1", "x", None, None, True, RUN, 0, Position(), []),
+    messages.Answer(1, 2, {"total": np.ones((2, 3)), "present": 2}, 0, 0),
+    messages.Welcome(1, RUN, ["a", "b"], [0, 1], 1),
+    messages.Directory(1, 1, [(0, "tcp://h:1")]),
+    messages.Command(1, 1, 1, Window(1, np.zeros(2, np.int64), STEERING)),
+    messages.Command(1, 1, 1, Ask("spread", {"point": np.ones(3)})),
+    messages.Goodbye("failed", "why"),
+]
+FRAMES = [
+    *map(wire.encode, MESSAGES),
+    peer_wire.encode_parcel(RUN, 1, Parcel(0, 1, 2, 0, np.ones((2, 4)))),
+    peer_wire.encode_pulse(RUN, peer_wire.Pulse(0, 1, 2, False, False)),
+]
+HEADS = [b"", wire.PREAMBLE, *(peer_wire.topic(RUN, 1) + kind for kind in (b"P", b"H"))]
+VALUES = st.recursive(
+    st.none()
+    | st.integers(-(2**63), 2**64 - 1)
+    | st.floats()
+    | st.binary()
+    | st.sampled_from(["type", "Beat", "Command", "order"])
+    | st.builds(msgpack.ExtType, st.integers(0, 2), st.binary()),
+    lambda inner: st.lists(inner, max_size=6) | st.dictionaries(st.just("type") | st.text(), inner),
+    max_leaves=10,
+)
+
+
+def decode_every_way(frame):
+    for decode in (wire.decode_from_node, wire.decode_from_coordinator, peer_wire.decode):
+        with suppress(ValueError):
+            decode(frame)
+    peer_wire.wanted_by(frame, RUN, 0)
+
+
+@settings(max_examples=200)
+@given(st.sampled_from(HEADS), st.binary() | VALUES.map(msgpack.packb))
+def test_arbitrary_frames(head, body):
+    decode_every_way(head + body)
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(FRAMES), st.integers(0, 400), st.binary(max_size=3), st.integers(0, 3))
+def test_damaged_frames(frame, place, patch, cut):
+    place %= len(frame)
+    decode_every_way(frame[:place] + patch + frame[place + cut :])
+
+
+@given(st.integers(0, 2**64 - 1), st.binary(max_size=32))
+def test_parcels_of_any_claimed_width(width, floats):
+    decode_every_way(HEADS[2] + msgpack.packb([0, 1, 1, 0, width, floats]))
+
+
+@given(arrays(st.sampled_from([float, np.int64, bool]), array_shapes(min_dims=0, min_side=0)))
+def test_arrays_arrive_as_sent(array):
+    answer = wire.decode_from_node(wire.encode(messages.Answer(1, 1, {"a": array}, 0, 0)))
+    np.testing.assert_array_equal(answer.record["a"], array, strict=True)
+
+
+def test_lengths_that_a_frame_only_claims_take_no_memory():
+    frame = wire.PREAMBLE + b"\xdc\xea\x60" * 500 + bytes(60_000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError):
+            wire.decode_from_node(frame)
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_deep_nesting_is_refused():
+    for head in HEADS:
+        decode_every_way(head + b"\x91" * 100_000 + b"\x00")

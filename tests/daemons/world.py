@@ -1,0 +1,264 @@
+"""The daemons' real state machines on a virtual clock and network.
+
+Links keep their order, as TCP does. A cut link loses frames, and a black-holed connection stays
+dead after the cut has healed, until its owner dials anew.
+"""
+
+import heapq
+import itertools
+import random
+from collections import deque
+
+from rootmesh.coordinator import actions as coordinating
+from rootmesh.coordinator.checkpoints import Checkpoints
+from rootmesh.coordinator.daemon import new_run
+from rootmesh.coordinator.gathering import Rules
+from rootmesh.coordinator.machine import Coordinator
+from rootmesh.core.orders import LONGEST_WINDOW
+from rootmesh.core.preparation import network_of
+from rootmesh.node import actions as hosting
+from rootmesh.node.machine import Node, Options
+from rootmesh.node.memory import Memory
+from rootmesh.transport.addresses import Address
+from rootmesh.transport.effects import Say, Store
+
+HUB = "coordinator"
+
+
+class Process:
+    def __init__(self, world, host, machine):
+        self.world, self.host, self.machine = world, host, machine
+        self.alive, self.exited, self.error = True, False, None
+        self.frozen_until = self.busy_until = self.busy_since = 0.0
+        self.inbox = deque()
+        world.after(0, self.tick)
+
+    @property
+    def attentive(self):
+        return self.alive and self.world.now >= max(self.frozen_until, self.busy_until)
+
+    def post(self, handle):
+        if self.alive:
+            self.inbox.append(handle)
+            self.serve()
+
+    def tick(self):
+        if not self.alive:
+            return
+        self.world.after(self.machine.timing.beat / 2, self.tick)
+        if self.attentive:
+            self.wake()
+        elif self.world.now >= self.frozen_until:
+            self.beat_while_busy()
+
+    def wake(self):
+        self.post(lambda: self.machine.wake(self.world.now))
+
+    def serve(self):
+        while self.inbox and self.attentive:
+            self.inbox.popleft()()
+            self.flush(self.machine.take_actions())
+
+    def flush(self, actions):
+        for action in actions:
+            if not self.alive or self.world.strikes(self, action):
+                return
+            if isinstance(action, Store):
+                disk = self.world.disks.setdefault(self.host, {})
+                disk[action.name] = action.content
+                if action.content is None:
+                    del disk[action.name]
+            elif isinstance(action, Say):
+                self.world.log.append(f"{self.world.now:8.2f} {self.host}: {action.text}")
+            elif isinstance(action, hosting.Exit | coordinating.Exit):
+                self.alive, self.exited, self.error = False, True, action.error
+            else:
+                self.carry_out(action)
+
+
+class CoordinatorProcess(Process):
+    def carry_out(self, action):
+        world = self.world
+        match action:
+            case coordinating.Send(identity, frame):
+                node = world.by_identity.get(identity)
+                if node is not None and not node.control_black_holed:
+                    handle = node.machine.from_coordinator
+                    world.transmit(self, node, lambda: handle(frame, world.now))
+            case coordinating.WakeAt(time):
+                world.after(time - world.now + 1e-9, self.wake)
+            case coordinating.Deliver(result):
+                world.result = result
+            case coordinating.Show():
+                world.check_invariants()
+
+
+class NodeProcess(Process):
+    def __init__(self, world, host, options):
+        number = next(world.counter)
+        self.identity, self.address = b"node%d" % number, Address(host, 1 + number)
+        remembered = Memory(world.disks.get(host, {}) if options.keeps_state else {})
+        super().__init__(world, host, Node(world.scenario, options, self.address, remembered))
+        self.topics, self.dialled, self.subscribers = (), {}, {}
+        self.control_black_holed = False
+
+    def beat_while_busy(self):
+        self.flush(self.machine.heartbeats(self.world.now - self.busy_since))
+
+    def wake(self):
+        for address, state in self.dialled.items():
+            if state == "dialling":
+                self.connect(address)
+        super().wake()
+
+    def serve(self):
+        super().serve()
+        if self.attentive and self.machine.ready:
+            self.busy_since = self.world.now
+            self.busy_until = self.world.now + self.world.work_seconds(self)
+            self.machine.work()
+            actions = self.machine.take_actions()
+            self.world.at(self.busy_until, lambda: self.finish_work(actions))
+
+    def finish_work(self, actions):
+        self.inbox.appendleft(lambda: self.flush(actions))
+        self.serve()
+
+    def connect(self, address):
+        publisher = self.world.by_address.get(address)
+        if publisher and publisher.alive and (self.host, publisher.host) not in self.world.cuts:
+            self.dialled[address] = "connected"
+            for topic in self.topics:
+                self.subscribe(publisher, topic)
+
+    def subscribe(self, publisher, topic):
+        def arrive():
+            publisher.subscribers[self] = None
+            publisher.machine.subscribed(topic)
+
+        self.world.transmit(self, publisher, arrive)
+
+    def subscribe_everywhere(self, topic):
+        for address, state in self.dialled.items():
+            if state == "connected":
+                self.subscribe(self.world.by_address[address], topic)
+
+    def carry_out(self, action):
+        world = self.world
+        match action:
+            case hosting.Publish(frame):
+                for other in self.subscribers:
+                    connected = other.dialled.get(self.address) == "connected"
+                    if connected and frame.startswith(other.topics):
+                        handle = other.machine.from_peer
+                        world.transmit(self, other, lambda h=handle: h(frame, world.now))
+            case hosting.Tell(frame) if not self.control_black_holed:
+                hub = world.coordinator
+                if hub is not None:
+                    handle = hub.machine.receive
+                    world.transmit(self, hub, lambda: handle(self.identity, frame, world.now))
+            case hosting.Subscribe(topics):
+                self.topics = topics
+                for topic in topics:
+                    self.subscribe_everywhere(topic)
+            case hosting.Request(topic):
+                self.subscribe_everywhere(topic)
+            case hosting.Dial(peers):
+                self.dialled = {peer: self.dialled.get(peer, "dialling") for peer in peers}
+            case hosting.Redial(None):
+                self.control_black_holed = False
+            case hosting.Redial(peer):
+                self.dialled[peer] = "dialling"
+
+
+class World:
+    def __init__(self, scenario, seats, seed=0):
+        self.scenario, self.network, self.seats = scenario, network_of(scenario), seats
+        self.random = random.Random(seed)
+        self.now, self.counter, self._events = 0.0, itertools.count(), []
+        self.coordinator, self.result = None, None
+        self.nodes, self.by_identity, self.by_address = {}, {}, {}
+        self.disks, self.cuts, self.log, self._arrivals = {}, set(), [], {}
+        self.latency, self.duplicates = 0.002, 0.0
+        self.work_seconds = lambda node: 0.1
+        self.strikes = lambda process, action: False
+        """Called before each action. It may kill the process, and then says so."""
+
+    def at(self, time, happen):
+        heapq.heappush(self._events, (time, next(self.counter), happen))
+
+    def after(self, seconds, happen):
+        self.at(self.now + seconds, happen)
+
+    def transmit(self, sender, receiver, handle):
+        if (sender.host, receiver.host) in self.cuts or not receiver.alive:
+            return
+        link = (sender.host, receiver.host)
+        due = self.now + self.latency * self.random.random()
+        due = self._arrivals[link] = max(due, self._arrivals.get(link, 0.0))
+        for _ in range(1 + (self.random.random() < self.duplicates)):
+            self.at(due, lambda: receiver.post(handle))
+
+    def start_coordinator(self, wait=None):
+        if files := self.disks.get(HUB):
+            checkpoints = Checkpoints.read(files)
+        else:
+            checkpoints = new_run(self.scenario, self.network, self.seats)
+        term = self.random.getrandbits(62) + 1
+        machine = Coordinator(self.scenario, self.network, checkpoints, Rules(wait), term)
+        self.coordinator = CoordinatorProcess(self, HUB, machine)
+
+    def start_node(self, host, **options):
+        node = self.nodes[host] = NodeProcess(self, host, Options(Address(HUB, 1), **options))
+        self.by_identity[node.identity] = self.by_address[node.address] = node
+        return node
+
+    def start_all(self, **options):
+        self.start_coordinator()
+        for seat in range(self.seats):
+            self.start_node(f"host{seat}", **options)
+
+    def process(self, host):
+        return self.coordinator if host == HUB else self.nodes[host]
+
+    def black_hole(self, one, other):
+        """Kill the connections between two hosts without either end being told."""
+        for host, remote in ((one, other), (other, one)):
+            if node := self.nodes.get(host):
+                node.control_black_holed |= remote == HUB
+                node.dialled |= {peer: "dead" for peer in node.dialled if peer.host == remote}
+
+    @property
+    def slot(self):
+        return self.coordinator.machine._conductor.progress.slot if self.coordinator else 0
+
+    def run_until(self, condition, seconds=1000.0):
+        limit = self.now + seconds
+        while not condition():
+            assert self._events and self.now < limit, "The run hangs:\n" + "\n".join(self.log)
+            self.now, _, happen = heapq.heappop(self._events)
+            happen()
+
+    def run_for(self, seconds):
+        end = self.now + seconds
+        self.at(end, lambda: None)
+        self.run_until(lambda: self.now >= end, seconds + 1)
+
+    def finish(self, seconds=1000.0):
+        self.run_until(lambda: self.coordinator and self.coordinator.exited, seconds)
+        assert self.coordinator.error is None, (self.coordinator.error, self.log)
+        self.run_until(lambda: not any(node.alive for node in self.nodes.values()), 2000)
+        return self.result
+
+    def check_invariants(self):
+        seating = self.coordinator.machine._seating
+        playing = [member.seat for member in seating.members.values() if member.playing]
+        assert len(playing) == len(set(playing))
+        assert all(seating.holders[seat].ready for seat in playing)
+        for node in self.nodes.values():
+            if node.alive and (seat := node.machine._seat):
+                exchange = seat.exchange
+                assert len(exchange._early) <= LONGEST_WINDOW
+                assert len(exchange._owed) <= 2 * LONGEST_WINDOW
+                assert all(len(frames) <= LONGEST_WINDOW for frames in exchange._sent.values())
+                assert exchange._published - seat.block.position.slot in (0, 1)
