@@ -84,7 +84,8 @@ class Progress(Struct):
         if review.level > pace.level or not review.levels_agree:
             membership.expect_change(slot)
         pace.note_truncations(review.level, slot)
-        if pace.note_members(membership.members, slot):
+        alike = self.facts is not None and self.facts.get("alike")
+        if not alike and pace.note_members(membership.members, slot):
             membership.expect_change(slot)
             if pace.tuning is not None or scenario.algorithm.step is not None:
                 self.record(Event(slot, "step raised"))

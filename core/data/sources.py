@@ -29,7 +29,8 @@ def data_settings(scenario: Scenario) -> DataSettings:
 
 
 def is_followed(scenario: Scenario) -> bool:
-    return isinstance(scenario.problem, PcaSettings) and scenario.problem.follow
+    settings = scenario.problem
+    return isinstance(settings, PcaSettings) and (settings.follow or is_piped(settings))
 
 
 def is_piped(settings: DataSettings) -> bool:

@@ -127,6 +127,7 @@ class Problem(ABC):
         """The facts that all agents must share, `dimension` among them. It runs before slot 1.
 
         `reset` replaces zero as the default reset point, and `nudge` is added to the user's own.
+        `alike` says that the solution is the same whichever agents are present.
         """
 
     def refresh(self, facts: Record) -> Inquiry[Record]:

@@ -48,6 +48,7 @@ class PcaProblem(Problem):
         if settings.covariance is not None:
             count = len(covariance_factor(settings.covariance, settings.standardize))
             facts["columns"] = settings.columns or [str(n) for n in range(1, count + 1)]
+            facts["alike"] = True
             if len(facts["columns"]) != count:
                 raise InputError(f"problem.columns must name the covariance's {count} columns.")
         elif self.live:

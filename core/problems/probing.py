@@ -11,7 +11,6 @@ from rootmesh.topologies.arrays import Floats
 
 WHOLE_JACOBIAN_UP_TO = 40
 _NEGLIGIBLE = 1e-10
-_SLOPE_GROUPS = 3
 _TRUSTED_NOISE = 0.3
 
 
@@ -136,7 +135,7 @@ def measure_slopes(
             return slopes
         if radius < widest:
             radius = min(4 * radius, widest)
-        elif 4 * repeats * _SLOPE_GROUPS <= effort:
+        elif 4 * repeats * len(slopes.samples) <= effort:
             repeats *= 4
         else:
             return slopes
@@ -146,10 +145,11 @@ def _secants(
     prober: Prober, residual: Floats, radius: float, repeats: int, most_directions: int
 ) -> Inquiry[Slopes]:
     centre = prober.situation.centre
+    groups = max(3, 16 // len(centre))  # Few numbers need more groups to show their noise.
 
     def along(directions: Floats) -> Inquiry[Slopes]:
         points = np.vstack([centre, centre + radius * directions, centre - radius * directions])
-        means = yield from prober.means(points, _SLOPE_GROUPS, repeats)
+        means = yield from prober.means(points, groups, repeats)
         ahead, behind = np.split(means[:, 1:], 2, axis=1)
         bends = ((ahead + behind) / 2 - means[:, :1]).mean(axis=0)
         return Slopes(radius, directions, (ahead - behind) / (2 * radius), bends)
