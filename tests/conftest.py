@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ ROOT = Path(__file__).parent.parent
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public data sets, which is not part of the project."""
-    folder = ROOT.parent / "shared" / "data"
+    folder = Path(os.environ.get("ROOTMESH_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
         pytest.skip("the public data sets are not here")
     return folder
