@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rootmesh.core.loading import vary
     from rootmesh.core.result import Result
     from rootmesh.core.scenario import Scenario
+    from rootmesh.report.run_page import figures
 
 # Names load on first use, because every daemon imports this file and needs none of them.
 _HOMES = {
@@ -19,6 +20,7 @@ _HOMES = {
     "core.loading": ("vary",),
     "core.result": ("Result",),
     "core.scenario": ("Scenario",),
+    "report.run_page": ("figures",),
 }
 
 __all__ = [
@@ -28,6 +30,7 @@ __all__ = [
     "RunError",
     "Scenario",
     "Slot",
+    "figures",
     "load",
     "run",
     "scenario",

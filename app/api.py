@@ -18,6 +18,15 @@ from rootmesh.interrupts import stopping_on_signals
 from rootmesh.saving import save
 
 
+class ShownResult(Result):
+    """A result that a notebook shows with its verdict and first plots."""
+
+    def _repr_html_(self) -> str:
+        from rootmesh.report.run_page import preview
+
+        return preview(self)
+
+
 def load(path: str | Path) -> Scenario:
     """Read a scenario file, or a built-in scenario by its name."""
     return loading.load(examples.locate(path))
@@ -47,7 +56,7 @@ def simulate(
             result = simulator.simulate(conductor, watch)
         if folder:
             save(result, folder)
-    return result
+    return ShownResult(**vars(result))
 
 
 def run(
@@ -65,7 +74,7 @@ def run(
         result = run_locally(scenario, processes, folder, resume, watch)
         if folder:
             save(result, folder)
-    return result
+    return ShownResult(**vars(result))
 
 
 @contextmanager

@@ -2,18 +2,36 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rootmesh.core.result import Result
 from rootmesh.core.snapshot import Snapshot, Watch
-from rootmesh.saving import save
+from rootmesh.saving import REPORT, save
 from rootmesh.summary import summary
 from rootmesh.text import printable
 
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def watching(live: str | None) -> Iterator[Watch]:
+    """The progress bar, and the live page if `live` gives it an address."""
+    with ExitStack() as stack:
+        watches = []
+        if live is not None:
+            from rootmesh.live import serving
+
+            watches.append(stack.enter_context(serving(live)))
+        watches.append(stack.enter_context(progress_bar()))
+
+        def watch(snapshot: Snapshot) -> None:
+            for each in watches:
+                each(snapshot)
+
+        yield watch
 
 
 @contextmanager
@@ -48,4 +66,6 @@ def close(result: Result, folder: Path) -> int:
     """Save and sum up a result, and give the exit code."""
     save(result, folder)
     print(f"{summary(result)}\n\nResults are in {folder}")
+    if (folder / REPORT).exists():
+        print(f"See the run in pictures: {(folder / REPORT).resolve().as_uri()}")
     return 0 if result.converged else 1

@@ -1,6 +1,7 @@
 """The files of a run's folder."""
 
 import json
+import logging
 import math
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from rootmesh.core.files import replacing
 from rootmesh.core.result import Result
 
 FORMAT = 1
+REPORT = "report.html"
 
 _IN_JSON = (
     *("verdict", "cause", "reason", "slots", "seconds", "estimate", "disagreement", "solution"),
@@ -21,7 +23,8 @@ _IN_JSON = (
 
 
 def save(result: Result, folder: Path) -> None:
-    """result.json comes last, so a folder that has it is complete."""
+    """A folder that has result.json has all the numbers. Only the report comes after it."""
+    (folder / REPORT).unlink(missing_ok=True)
     with replacing(folder / "agents.npz") as file:
         names = np.array(list(result.names))
         np.savez(file, names=names, estimates=result.estimates, truncations=result.truncations)
@@ -33,6 +36,13 @@ def save(result: Result, folder: Path) -> None:
     fields = {"format": FORMAT} | {name: getattr(result, name) for name in _IN_JSON}
     with replacing(folder / "result.json", durable=True) as file:
         file.write(json.dumps(plain(fields), indent=2, allow_nan=False).encode() + b"\n")
+    try:
+        from rootmesh.report.run_page import report
+
+        with replacing(folder / REPORT) as file:
+            file.write(report(result).encode())
+    except Exception as error:
+        logging.getLogger("rootmesh").warning("%s could not be made: %r", REPORT, error)
 
 
 def plain(value: Any) -> Any:

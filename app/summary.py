@@ -1,39 +1,85 @@
-"""A result in a few lines of text."""
+"""A result in a few lines of text, for the terminal and the top of the report."""
+
+import math
+import shutil
+import sys
+import textwrap
 
 import numpy as np
 
 from rootmesh.core.result import Result
-from rootmesh.text import printable, size, vector
+from rootmesh.text import counted, duration, printable, size, vector
+
+_PROBLEMS = {
+    "root": "Root finding",
+    "minimize": "Minimisation",
+    "pca": "PCA",
+    "regression": "Regression",
+}
+_WIDEST = 100
 
 
 def summary(result: Result) -> str:
-    settings, faults = result.settings, result.faults
-    headline = (
-        result.verdict if result.cause == result.verdict else f"{result.verdict} ({result.cause})"
+    # Lines stay whole in logs and pipes, where they are searched.
+    width = min(_WIDEST, shutil.get_terminal_size().columns) if sys.stdout.isatty() else sys.maxsize
+
+    def wrapped(text: str, first: str = "", rest: str = "") -> str:
+        return textwrap.fill(printable(text), width, initial_indent=first, subsequent_indent=rest)
+
+    rows = {"Run": title(result)} | facts(result)
+    parts = (
+        [wrapped(f"{headline(result)}. {result.reason}")],
+        [wrapped(text, f"  {label:<14}", " " * 16) for label, text in rows.items()],
+        [wrapped(note, rest="  ") for note in result.notes],
     )
-    facts = {
-        "Run": (
-            f"{settings['problem']['kind']} by {settings['algorithm']['name']}, "
-            f"{len(result.names):,} agents, {settings['network']['kind']} network"
-        ),
-        "Slots": f"{result.slots:,} in {result.seconds:.3g} s",
-    }
-    if np.isfinite(result.estimate).all():
-        facts["Weights" if result.model else "Estimate"] = vector(result.estimate.tolist())
-        facts["Disagreement"] = f"{result.disagreement:.2g}"
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def headline(result: Result) -> str:
+    verdict = result.verdict.capitalize()
+    return verdict if result.cause == result.verdict else f"{verdict} ({result.cause})"
+
+
+def title(result: Result) -> str:
+    settings = result.settings
+    problem, network = settings["problem"]["kind"], settings["network"]["kind"]
+    return run_title(problem, settings["algorithm"]["name"], len(result.names), network)
+
+
+def run_title(problem: str, algorithm: str, agents: int, network: str) -> str:
+    return f"{_PROBLEMS[problem]} by {algorithm}, {counted(agents, 'agent')}, {network} network"
+
+
+def facts(result: Result) -> dict[str, str]:
+    found = {}
+    # For PCA and regression the notes give the answer by name, which says more than a vector.
+    named = "components" in result.details or result.model is not None
+    if not named and np.isfinite(result.estimate).all():
+        found["Estimate"] = vector(result.estimate.tolist())
+        if result.solution is not None and not result.converged:
+            found["Solution"] = f"about {vector(result.solution.tolist())}"
+    if len(result.names) > 1 and math.isfinite(result.disagreement):
+        found["Disagreement"] = f"{result.disagreement:.2g}, from the farthest agent to the mean"
+    found["Slots"] = f"{result.slots:,} in {duration(result.seconds)}"
     if result.truncations.any():
-        facts["Truncations"] = f"{result.truncations.max():,}"
+        levels = result.trace["truncations"]
+        last = result.trace["slot"][levels.argmax()]
+        found["Truncations"] = f"{result.truncations.max():,}, the last by slot {last:,.0f}"
     traffic = result.traffic
-    facts["Traffic"] = f"{traffic['messages']:,} messages, {size(traffic['bytes'])}"
-    troubles = {
-        "messages lost": faults["lost"],
-        "observations skipped": faults["skipped"],
-        "links retired": faults["retired"],
-        "deadlines missed": result.missed,
-        "bad messages dropped": faults.get("dropped", 0),
-    }
-    if any(troubles.values()):
-        facts["Faults"] = ", ".join(f"{n:,} {what}" for what, n in troubles.items() if n)
-    lines = [f"{headline.capitalize()}. {result.reason}", ""]
-    lines += [f"  {label:<13}{text}" for label, text in facts.items()]
-    return printable("\n".join([*lines, *([""] if result.notes else []), *result.notes]))
+    found["Traffic"] = f"{counted(traffic['messages'], 'message')}, {size(traffic['bytes'])}"
+    if troubles := _troubles(result):
+        found["Faults"] = ", ".join(troubles)
+    return found
+
+
+def _troubles(result: Result) -> list[str]:
+    faults = result.faults
+    share = faults["lost"] / max(1, result.traffic["messages"])
+    counts = (
+        (faults["lost"], "message", f"lost ({share:.1%})" if share >= 0.001 else "lost"),
+        (faults["skipped"], "observation", "skipped by absent agents"),
+        (faults["retired"], "silent link", "retired"),
+        (result.missed, "deadline", "missed"),
+        (faults.get("dropped", 0), "bad message", "dropped"),
+    )
+    return [f"{counted(count, thing)} {fate}" for count, thing, fate in counts if count]

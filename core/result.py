@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from rootmesh.core.orders import Record
 from rootmesh.core.progress import Event
 from rootmesh.topologies.arrays import Bools, Floats, Ints
@@ -17,6 +19,11 @@ class Links(NamedTuple):
     receivers: Ints
     loss: Floats
     retired: Bools
+
+    def worst_first(self) -> Ints:
+        """The links that lost messages: the retired ones, and then by their loss."""
+        troubled = np.flatnonzero(self.retired | (self.loss > 0))
+        return troubled[np.lexsort((-self.loss[troubled], ~self.retired[troubled]))]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

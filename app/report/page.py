@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from rootmesh.text import printable
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _NUMBER = re.compile(r"[-+−]?[\d.,]+(e[-+]?\d+)?%?")
+
+Tone = Literal["good", "doubtful", "bad"]
 
 
 class Section(NamedTuple):
@@ -85,6 +87,11 @@ def text_section(title: str, paragraphs: Iterable[str], wide: bool = True) -> Se
     return Section(title, "".join(f"<p>{escaped(text)}</p>" for text in paragraphs), wide)
 
 
+def verdict_section(headline: str, reason: str, tone: Tone) -> Section:
+    markup = f'<p class="verdict {tone}"><b>{escaped(headline)}</b> {escaped(reason)}</p>'
+    return Section("", markup, wide=True)
+
+
 def escaped(text: str) -> str:
     return html.escape(printable(text))
 
@@ -109,12 +116,12 @@ def _svg(figure: "Figure", title: str) -> str:
         figure.savefig(buffer, format="svg", metadata=metadata, bbox_inches=None)
     drawing = buffer.getvalue().partition("<svg")[2]
     drawing = re.sub(r"<style.*?</style>", "", drawing, flags=re.DOTALL)
-    drawing = re.sub(r"<(?:path|use|g) [^>]*>", lambda tag: _shortened(tag[0]), drawing)
+    drawing = re.sub(r"<(?:path|use|g|text) [^>]*>", lambda tag: _shortened(tag[0]), drawing)
     drawing = re.sub(r">\n\s*<", "><", drawing)
     return f'<svg role="img" aria-label="{escaped(title)}"{drawing}'
 
 
 def _shortened(tag: str) -> str:
-    """A shape without its made-up name and the digits that no screen can show."""
-    tag = re.sub(r'^<g id="[^"]*"', "<g", tag)
+    """A shape without its made-up name, its fonts, and the digits that no screen can show."""
+    tag = re.sub(r'(?<=^<g) id="[^"]*"| font-family:[^;"]*;?', "", tag)
     return re.sub(r"(\.\d\d)\d+", r"\1", re.sub(r"\s+", " ", tag))

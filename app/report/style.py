@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from rootmesh.text import printable
@@ -34,7 +35,8 @@ class Plot(NamedTuple):
 
 def new_figure(left: float = 0.13) -> tuple[Figure, Axes]:
     """`left` is the share of the width that is kept for the labels of the y axis."""
-    figure = Figure(figsize=(5.6, 3.3), facecolor="white", layout="none")
+    figure = Figure(figsize=(5.6, 3.3), facecolor="white")
+    figure.set_layout_engine("none")
     axes = figure.add_axes((left, 0.14, 0.96 - left, 0.76), facecolor="white")
     axes.set_prop_cycle(color=COLOURS)
     axes.spines[["top", "right"]].set_visible(False)
@@ -42,9 +44,11 @@ def new_figure(left: float = 0.13) -> tuple[Figure, Axes]:
     axes.tick_params(colors=GREY, labelsize=TEXT_SIZE, length=0, pad=4)
     axes.grid(color=FAINT, linewidth=0.7)
     axes.set_axisbelow(True)
+    axes.ticklabel_format(scilimits=(-3, 5))
     axes.set_title("", y=1)
     for axis in (axes.xaxis, axes.yaxis):
         axis.label.set(color=INK, fontsize=TEXT_SIZE)
+        axis.get_offset_text().set(color=INK, fontsize=TEXT_SIZE)
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.xaxis.set_label_coords(0.5, -0.11)
     axes.yaxis.set_label_coords(0.035, 0.52, figure.transFigure)
@@ -65,8 +69,8 @@ def legend(axes: Axes, columns: int = 5) -> None:
     """A key in a row above the plot, where it hides nothing."""
     if axes.get_legend_handles_labels()[0]:
         axes.legend(
-            loc="lower left",
-            bbox_to_anchor=(0, 1),
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
             ncols=columns,
             frameon=False,
             fontsize=TEXT_SIZE - 0.5,
@@ -112,8 +116,19 @@ def plain_ticks(axes: Axes, which: Literal["x", "y"], ticks: list[float] | None 
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     else:
         axis.set_ticks(ticks)
-    axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
     axis.set_minor_locator(NullLocator())
+    plain_numbers(axis)
+
+
+def count_ticks(axes: Axes) -> None:
+    """Whole numbers up the side, short enough for the margin: 500, 20k, 3M."""
+    plain_ticks(axes, "y")
+    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def plain_numbers(axis: Axis) -> None:
+    """Each tick gives its whole value, with no factor in the corner to overlook."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
 
 
 def _tick(value: float) -> str:

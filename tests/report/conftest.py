@@ -1,0 +1,47 @@
+import os
+import re
+import shutil
+from contextlib import contextmanager
+
+import pytest
+
+from rootmesh.live import serving
+
+_NO_BACKGROUND_TRAFFIC = ["--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+    if found is None:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=found, args=_NO_BACKGROUND_TRAFFIC)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def tab(browser):
+    """A page on which no script may fail and no dialog open."""
+    page, troubles = browser.new_page(), []
+    page.on("pageerror", troubles.append)
+    page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
+    yield page
+    page.close()
+    assert troubles == []
+
+
+@pytest.fixture
+def live(capsys):
+    """Serves the live page on a free port, and gives its Watch and the URL that it printed."""
+
+    @contextmanager
+    def live():
+        with serving("0") as watch:
+            yield watch, re.search(r"http://\S+", capsys.readouterr().err)[0]
+
+    return live

@@ -1,0 +1,81 @@
+import json
+import socket
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import pytest
+from report import runs
+
+import rootmesh
+from rootmesh import console
+from rootmesh.core.snapshot import Snapshot
+from rootmesh.live import serving
+
+
+def ask(url, path, method="GET", **headers):
+    connection = HTTPConnection(urlsplit(url).netloc, timeout=10)
+    try:
+        connection.request(method, path, headers=headers)
+        response = connection.getresponse()
+        return response.status, response.read()
+    finally:
+        connection.close()
+
+
+def state(url):
+    return json.loads(ask(url, "/state.json")[1])
+
+
+def test_it_serves_two_paths_on_loopback_and_only_reads(live):
+    with live() as (_, url):
+        assert url.startswith("http://127.0.0.1:")
+        assert ask(url, "/")[0] == 200
+        assert state(url) == {"stage": "starting"}
+        assert [ask(url, path)[0] for path in ("/live.js", "/../live.py")] == [404, 404]
+        assert [ask(url, "/", method)[0] for method in ("POST", "PUT")] == [501, 501]
+        hosts = ("localhost:9", "[::1]:9", "rebound.example", "127.0.0.1.example", "[")
+        assert [ask(url, "/", Host=host)[0] for host in hosts] == [200, 200, 403, 403, 403]
+
+
+@pytest.mark.parametrize("address", ["", "http", "70000", "localhost:", "-1"])
+def test_a_bad_address_is_refused(address):
+    with pytest.raises(rootmesh.InputError, match="PORT or HOST:PORT"), serving(address):
+        pass
+
+
+def test_a_taken_port_is_refused(live):
+    with (
+        live() as (_, url),
+        pytest.raises(rootmesh.InputError, match="already in use"),
+        console.watching(urlsplit(url).netloc),
+    ):
+        pass
+
+
+def test_it_describes_the_run_while_a_stalled_browser_holds_a_connection(live):
+    with live() as (watch, url), socket.create_connection(("127.0.0.1", urlsplit(url).port)):
+        result = rootmesh.simulate(runs.faulty(), watch=watch)
+        seen = state(url)
+    assert (seen["stage"], seen["slot"], seen["slots"]) == ("running", 300, 300)
+    assert seen["agents"]["tiles"] == [*([name, "up"] for name in "0123"), ["4", "crashed"]]
+    assert seen["links"]["worst"][0] == ["0 → 1", 1.0, True]
+    assert seen["course"]["disagreement"] == result.trace["disagreement"][:-1].tolist()
+
+
+def test_thousands_of_agents_are_named_in_stretches(live):
+    crash = {"kind": "crash", "agents": [7, 8, 9, 4999]}
+    with live() as (watch, url):
+        rootmesh.simulate(runs.root("exponential", 5000, slots=3, faults=[crash]), watch=watch)
+        body = ask(url, "/state.json")[1]
+    agents = json.loads(body)["agents"]
+    assert len(body) < 10_000
+    assert agents["tiles"] == [["7 to 9", "crashed"], ["4999", "crashed"]]
+    assert (agents["counts"]["up"], agents["strip"].count("crashed")) == (4996, 2)
+
+
+def test_an_awaited_node_shows_as_waiting(live):
+    with live() as (watch, url):
+        scenario = runs.root("ring", 3, slots=1)
+        rootmesh.simulate(scenario, watch=lambda seen: watch(Snapshot(seen.conductor, ["awaited"])))
+        seen = state(url)
+    assert (seen["stage"], seen["agents"]["counts"]["awaited"]) == ("waiting", 3)
