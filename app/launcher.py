@@ -27,12 +27,12 @@ from rootmesh.core.scenario import Scenario
 from rootmesh.core.snapshot import Watch
 from rootmesh.interrupts import stopping_on_signals
 from rootmesh.node.daemon import Setup
-from rootmesh.node.machine import Options
+from rootmesh.node.options import Options
 from rootmesh.tee import sharing_input
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.descriptors import reserve_descriptors
 from rootmesh.transport.keys import Key
-from rootmesh.transport.sockets import Sockets
+from rootmesh.transport.sockets import Sockets, listen
 
 _LOOPBACK = Address("127.0.0.1", 0)
 _DESCRIPTORS_PER_CHILD = 3
@@ -105,7 +105,8 @@ class _Launch:
         piped = is_followed(scenario) and is_piped(data_settings(scenario))
         pickled = _pickled(scenario, piped)
         with Sockets(key) as sockets:
-            router, address = sockets.router(_LOOPBACK)
+            router = sockets.router()
+            address = listen(router, _LOOPBACK)
             with children.started(pickled, self._setups(address, key), piped) as started:
                 self._living = list(started)
                 pipes = [child.process.stdin for child in started if child.process.stdin]

@@ -157,6 +157,9 @@ class Checkpoints:
             restart = Restart(progress, positions, needed <= going_on)
             options.append(((len(going_on), checkpoint.serial), name, restart))
         _, name, restart = max(options, key=lambda option: option[0])
+        if not any(hello.position.epoch for hello in hellos.values()):
+            self.tallies = self._kept[name].tallies  # What went wrong after it is undone.
+        self.tallies.missed += not restart.exact
         if name in _SHELVES:  # The next barrier must not overwrite the one that is in use.
             self._shelf = 0 if name == _SHELVES[0] else 1
         return restart

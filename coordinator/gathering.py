@@ -64,7 +64,7 @@ class Gathering:
             grace = min(_RECONNECTING if stayed_up else _RESTARTING, self._limit)
             if waited >= grace and not self._timing.never:
                 return True
-        whom = f"agent{'s' * (len(missing) > 1)} {seating.describe(missing)}"
+        whom = seating.agents(missing)
         if waited > self._limit:
             raise RunError(f"Gave up after waiting {self._limit:g} seconds for {whom}.")
         if now - self._said_at >= (_REMINDER if missing == self._said else _NEXT_WORD):

@@ -5,11 +5,10 @@ gathers again and goes on from a checkpoint, just as it does after a restart. It
 every frame that has come, calls `wake` twice a heartbeat, and carries out `take_actions()`.
 """
 
-from dataclasses import dataclass
-
-from rootmesh.coordinator.actions import Action, Deliver, Exit, Send
+from rootmesh.coordinator.actions import Action, Deliver, Send
 from rootmesh.coordinator.checkpoints import FILES, Checkpoints
 from rootmesh.coordinator.gathering import Gathering, Rules
+from rootmesh.coordinator.parting import Parting
 from rootmesh.coordinator.reception import Reception
 from rootmesh.coordinator.relay import Relay
 from rootmesh.coordinator.seating import Member, Seating
@@ -24,8 +23,6 @@ from rootmesh.transport.effects import Say, Store
 from rootmesh.transport.messages import Answer, Beat, Failure, Goodbye, Hello, Leaving, Roll
 from rootmesh.transport.timing import BUSY_LIMIT, LONGEST_DEADLINE, Timing
 
-_FAREWELL = 3
-"""Deadlines for which the goodbye is repeated: enough for a node to notice and dial anew."""
 _WORTH_KEEPING = 60.0
 """A run that fails sooner leaves no checkpoint in the way of the next attempt."""
 _LATE = 2
@@ -54,7 +51,7 @@ class Coordinator:
             scenario, network.names, checkpoints.charter, self._seating, self._actions
         )
         self._conductor = self._new_conductor(checkpoints.newest())
-        self._stage: Gathering | Relay | _Parting = self._new_gathering()
+        self._stage: Gathering | Relay | Parting = self._new_gathering()
 
     def take_actions(self) -> list[Action]:
         actions = self._actions.copy()
@@ -77,8 +74,8 @@ class Coordinator:
         member, stage = self._seating.members.get(identity), self._stage
         if isinstance(message, Leaving):
             self.gone(identity, "has left")
-        elif isinstance(stage, _Parting):
-            self._actions.append(Send(identity, stage.goodbye))
+        elif isinstance(stage, Parting):
+            stage.tell(identity)
         elif isinstance(message, Beat):
             self._call_roll(identity, member, message)
         elif isinstance(message, Failure):
@@ -92,7 +89,7 @@ class Coordinator:
 
     def wake(self, now: float) -> None:
         self._advance(now)
-        if not isinstance(self._stage, _Parting):
+        if not isinstance(self._stage, Parting):
             deadline = self.timing.deadline
             for member in list(self._seating.holders.values()):
                 if member.playing and self._seating.silence(member) > deadline:
@@ -102,7 +99,7 @@ class Coordinator:
 
     def gone(self, identity: bytes, how: str) -> None:
         """A node's process has ended, so there is no need to wait for a deadline."""
-        if isinstance(self._stage, _Parting):
+        if isinstance(self._stage, Parting):
             self._stage.awaited.discard(identity)
         elif member := self._seating.members.get(identity):
             self._lose(member, how)
@@ -120,10 +117,8 @@ class Coordinator:
             self._part(Goodbye("stopped"), error)
 
     def fail(self, error: InputError | RunError) -> None:
-        if not isinstance(self._stage, _Parting):
+        if not isinstance(self._stage, Parting):
             bad_input = isinstance(error, InputError)
-            if self._conductor.progress.seconds < _WORTH_KEEPING and not self._resumed:
-                self._actions += [Store(name, None) for name in FILES]
             self._part(Goodbye("bad input" if bad_input else "failed", str(error)), error)
 
     @property
@@ -169,6 +164,7 @@ class Coordinator:
             term=self._term,
             hello_wanted=member is None or (member.seat is not None and not member.ready),
             standing_by=member is not None and member.seat is None,
+            stopping=self._conductor.stopping,
             number=number,
             directory=directory,
             deadline=min(self.timing.suspicion, LONGEST_DEADLINE),
@@ -176,6 +172,9 @@ class Coordinator:
         self._actions.append(Send(identity, wire.encode(roll)))
 
     def _greet(self, identity: bytes, hello: Hello) -> None:
+        known = self._seating.members.get(identity)
+        if known is not None and known.hello.address != hello.address:
+            self._lose(known, "has a new address")
         member = self._reception.greet(identity, hello, self._term)
         if member is None:
             return
@@ -196,13 +195,9 @@ class Coordinator:
         if isinstance(self._stage, Relay) and member.ready and not member.playing:
             assert member.seat is not None
             member.playing = True
-            self._conductor.avoid_epoch(_last_epoch(member.hello))
+            self._conductor.avoid_epoch(member.last_epoch)
             self._conductor.admit(member.seat)
-            self._actions.append(Say(f"{self._node_of(member)} is back."))
-
-    def _node_of(self, member: Member) -> str:
-        agents = self._seating.describe([] if member.seat is None else [member.seat])
-        return f"The node of agent {agents}"
+            self._actions.append(Say(f"{self._seating.node_of(member)} is back."))
 
     def _lose(self, member: Member, how: str) -> None:
         relay = self._stage
@@ -211,7 +206,7 @@ class Coordinator:
         assert member.seat is not None
         member.playing = False
         when = f"after slot {self._conductor.progress.slot:,}"
-        self._actions.append(Say(f"{self._node_of(member)} {how} {when}."))
+        self._actions.append(Say(f"{self._seating.node_of(member)} {how} {when}."))
         if relay.can_lose(member.seat):
             self._checkpoints.tallies.missed += 1
             relay.lose(member.seat)
@@ -236,11 +231,11 @@ class Coordinator:
         if member is not None and member.seat is not None:
             latecomer = self._checkpoints.any and not (member.proven or self._rules.own_nodes)
             if not failure.bad_input and (member.playing or not latecomer):
-                self.fail(RunError(failure.text))
+                self._reject_run(RunError(failure.text))
                 return
             if not latecomer:
-                whose = "" if self._rules.own_nodes else f"{self._node_of(member)}: "
-                self.fail(InputError(whose + failure.text))
+                whose = "" if self._rules.own_nodes else f"{self._seating.node_of(member)}: "
+                self._reject_run(InputError(whose + failure.text))
                 return
         self._reception.refuse(identity, failure.text)
         self.gone(identity, "is refused")
@@ -249,18 +244,20 @@ class Coordinator:
         try:
             if isinstance(self._stage, Gathering) and self._stage.complete():
                 self._begin()
-            if isinstance(relay := self._stage, Relay):
-                relay.proceed()
-                if (result := relay.result) is not None:
-                    result.missed, result.faults["dropped"] = self._checkpoints.tallies.totals()
-                    self._actions.append(Deliver(result))
-                    self._part(Goodbye("stopped" if result.cause == "interrupted" else "finished"))
+            if isinstance(self._stage, Relay) and (result := self._stage.proceed()):
+                result.missed, result.faults["dropped"] = self._checkpoints.tallies.totals()
+                self._actions.append(Deliver(result))
+                self._part(Goodbye("stopped" if result.cause == "interrupted" else "finished"))
         except (InputError, RunError) as error:
-            self.fail(error)
-        if isinstance(parting := self._stage, _Parting) and not parting.over:
-            parting.over = not parting.awaited or self.timing.listened > parting.until
-            if parting.over:
-                self._actions.append(Exit(parting.error))
+            (self.fail if self.gathering else self._reject_run)(error)
+        if isinstance(self._stage, Parting):
+            self._stage.proceed()
+
+    def _reject_run(self, error: InputError | RunError) -> None:
+        """Fail through a fault of the scenario, which resuming would only meet again."""
+        if self._conductor.progress.seconds < _WORTH_KEEPING and not self._resumed:
+            self._actions += [Store(name, None) for name in FILES]
+        self.fail(error)
 
     def _begin(self) -> None:
         ready, checkpoints = self._seating.ready(), self._checkpoints
@@ -268,35 +265,21 @@ class Coordinator:
         if checkpoints.any:
             restart = checkpoints.choose({seat: member.hello for seat, member in ready.items()})
             progress, positions = restart.progress, restart.positions
-            checkpoints.tallies.missed += not restart.exact
             self._actions.append(Say(f"Going on after slot {progress.slot:,}."))
         elif not self._rules.own_nodes:
             self._actions.append(Say(f"All {len(ready):,} nodes are here."))
         self._conductor = self._new_conductor(progress)
         for member in ready.values():
             member.playing = True
-            self._conductor.avoid_epoch(_last_epoch(member.hello))
+            self._conductor.avoid_epoch(member.last_epoch)
         parts = (self._seating.holders, checkpoints, self._term, lambda: self._now, self._actions)
         self._stage = Relay(self._conductor, positions, *parts)
 
     def _part(self, goodbye: Goodbye, error: InputError | RunError | None = None) -> None:
-        members, frame = self._seating.members, wire.encode(goodbye)
-        self._actions += [Send(identity, frame) for identity in members]
+        members = self._seating.members
         awaited = {m.identity for m in members.values() if not self._seating.silent(m)}
         if error is not None and self._rules.own_nodes:
             awaited.clear()
-        patience = _FAREWELL * min(max(self.timing.suspicion, self.timing.floor), LONGEST_DEADLINE)
-        self._stage = _Parting(frame, awaited, self.timing.listened + patience, error)
-
-
-@dataclass
-class _Parting:
-    goodbye: bytes
-    awaited: set[bytes]
-    until: float
-    error: InputError | RunError | None
-    over: bool = False
-
-
-def _last_epoch(hello: Hello) -> int:
-    return max(position.epoch for position in (hello.position, *hello.saved))
+        self._stage = Parting(goodbye, error, awaited, self.timing, self._actions)
+        for identity in members:
+            self._stage.tell(identity)

@@ -37,7 +37,6 @@ class Relay:
         self._holders, self._checkpoints = holders, checkpoints
         self._term, self._clock, self._actions = term, clock, actions
         self.number = self.directory = 0
-        self.result: Result | None = None
         self._order: Order | Save | None = None
         self._answers: dict[int, Record] = {}
         self._awaited: set[int] = set()
@@ -158,18 +157,20 @@ class Relay:
             for other in self.conductor.audience:
                 self._send_directory(other)
 
-    def proceed(self) -> None:
+    def proceed(self) -> Result | None:
         """Go on if nothing is awaited. This raises what the conductor raises."""
         conductor = self.conductor
-        if self._awaited or self.result is not None:
-            return
+        if self._awaited:
+            return None
         if self._order is not None:
             answers = [self._answers[seat] for seat in conductor.audience]
         elif self._clock() >= self._tick_due or conductor.stopping:
             answers = []
         else:
-            return
+            return None
         try:
             self._issue(self._steps.send(answers))
         except StopIteration as end:
-            self.result = end.value
+            result: Result = end.value
+            return result
+        return None

@@ -38,6 +38,10 @@ class Member:
     proven: bool = False
     """It has finished a window, so its input is sound."""
 
+    @property
+    def last_epoch(self) -> int:
+        return max(position.epoch for position in (self.hello.position, *self.hello.saved))
+
 
 @dataclass(frozen=True)
 class Seated:
@@ -114,7 +118,7 @@ class Seating:
         if holder.heard_at < member.came_at + self._timing.suspicion:
             return None
         if member.claim is Claim.FIRM:
-            taken = f"The name {self.describe([seat])} is taken"
+            taken = f"The name {self._describe([seat])} is taken"
             return Refused(member, f"{taken} by a running node, at {holder.hello.address}.")
         member.claim, member.wish = Claim.NONE, None
         return None
@@ -132,7 +136,7 @@ class Seating:
         self.holders[seat], member.seat = member, seat
         return Seated(member, replaced)
 
-    def describe(self, seats: Sequence[int]) -> str:
+    def _describe(self, seats: Sequence[int]) -> str:
         """The agents of some seats, for a message."""
         names, parts = self._names, []
         for seat in seats[:_NAMES_SHOWN]:
@@ -140,3 +144,11 @@ class Seating:
             parts.append(names[span[0]] + (f" to {names[span[-1]]}" if len(span) > 1 else ""))
         more = len(seats) - _NAMES_SHOWN
         return ", ".join(parts) + (f" and {more:,} more" if more > 0 else "")
+
+    def agents(self, seats: Sequence[int]) -> str:
+        several = len(seats) > 1 or len(self._seats[seats[0]]) > 1
+        return f"agent{'s' * several} {self._describe(seats)}"
+
+    def node_of(self, member: Member) -> str:
+        assert member.seat is not None
+        return f"The node of {self.agents([member.seat])}"

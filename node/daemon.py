@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rootmesh.core.errors import InputError, RunError
+from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import Scenario
 from rootmesh.node import memory
 from rootmesh.node.actions import Action, Dial, Exit, Publish, Redial, Request, Subscribe, Tell
-from rootmesh.node.machine import FIRST_WAIT, Node, Options
+from rootmesh.node.listening import Listener, await_route
+from rootmesh.node.machine import Node
+from rootmesh.node.options import Options
 from rootmesh.transport import addresses
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.descriptors import reserve_descriptors
@@ -24,7 +26,6 @@ from rootmesh.transport.sockets import Socket, Sockets, readable, send, waiting
 
 _TURN = 0.02
 """Seconds of work after which the event loop gets a turn."""
-_ROUTE_RETRY = 0.5
 _SUBSCRIPTION = b"\x01"
 
 
@@ -46,21 +47,13 @@ def serve(
     reserve_descriptors(0, "a node")
     _prepare_state(setup.state)
     remembered = memory.Memory(read_stored(setup.state, memory.FILES))
-    bind = setup.bind
-    if bind is None or (bind.is_wildcard and setup.advertise is None):
-        if (host := _await_route(setup.options, say, leaving)) is None:
-            return
-        bind = bind or Address(host, 0)
-    else:
-        host = bind.host
     with Sockets(setup.key) as sockets:
-        publisher, bound = sockets.publisher(bind)
-        told = setup.advertise or Address(host if bound.is_wildcard else bound.host, 0)
-        address = Address(told.host, told.port or bound.port)
-        say(f"Listening for neighbours on {bound}" + f", as {address}" * (address != bound))
-        node = Node(scenario, setup.options, address, remembered)
-        shell = _Shell(node, setup, sockets, publisher, say, leaving)
-        Loop.run(shell.serve)
+        publisher = sockets.publisher()
+        listener = Listener(publisher, setup.bind, setup.advertise, say)
+        route = await_route(setup.options, say, leaving) if listener.follows_route else ""
+        if route is not None:
+            node = Node(scenario, setup.options, listener.address_on(route), remembered)
+            Loop.run(_Shell(node, setup, sockets, publisher, listener, say, leaving).serve)
 
 
 def _prepare_state(folder: Path | None) -> None:
@@ -74,26 +67,6 @@ def _prepare_state(folder: Path | None) -> None:
         raise InputError(f"Cannot write in the state folder {folder}.")
 
 
-def _await_route(
-    options: Options, say: Callable[[str], None], leaving: threading.Event
-) -> str | None:
-    """This machine's address towards the coordinator, whose name may not exist yet."""
-    limit, began, said = options.wait or FIRST_WAIT, time.monotonic(), False
-    while True:
-        numeric = addresses.resolve(options.coordinator)
-        if host := numeric and addresses.host_facing(numeric):
-            return host
-        lack = "no route leads to it" if numeric else "its name is unknown"
-        what = f"the coordinator at {options.coordinator}: {lack}"
-        if time.monotonic() - began > limit:
-            raise RunError(f"Gave up after {limit:g} seconds on {what}.")
-        if not said:
-            say(f"Waiting up to {limit:g} seconds for {what}.")
-            said = True
-        if leaving.wait(_ROUTE_RETRY):
-            return None
-
-
 class _Shell:
     def __init__(
         self,
@@ -101,6 +74,7 @@ class _Shell:
         setup: Setup,
         sockets: Sockets,
         publisher: Socket,
+        listener: Listener,
         say: Callable[[str], None],
         leaving: threading.Event,
     ) -> None:
@@ -108,7 +82,7 @@ class _Shell:
         self._coordinator = setup.options.coordinator
         self._state = StateFolder(setup.state, say)
         self._dealer, self._subscriber = sockets.dealer(setup.identity), sockets.subscriber()
-        self._publisher = publisher
+        self._publisher, self._listener = publisher, listener
         self._key_check = KeyCheck(sockets.handshakes(self._dealer))
         self._control, self._neighbours = Dialler(self._dealer), Dialler(self._subscriber)
         self._topics: tuple[bytes, ...] = ()
@@ -148,6 +122,9 @@ class _Shell:
                 f"The coordinator at {self._coordinator} has another network key. Copy its key "
                 "file to this machine."
             )
+        if server and self._listener.follows_route and (route := addresses.host_facing(server)):
+            with self._lock:
+                node.listen_at(self._listener.address_on(route))
         # Silence is judged only after all that has come is read.
         self._read_control()
         self._read_neighbours()

@@ -6,16 +6,16 @@ meanwhile another thread sends `heartbeats`.
 """
 
 import traceback
-from dataclasses import dataclass
-from pathlib import PurePath
 
 from rootmesh.core.block import Position
 from rootmesh.core.errors import InputError, RunError
 from rootmesh.core.scenario import Scenario
 from rootmesh.core.settings import comparable
+from rootmesh.node import farewell
 from rootmesh.node.actions import Action, Exit, Publish, Redial, Tell
 from rootmesh.node.exchange import Tally
-from rootmesh.node.memory import Memory, clear_shelves
+from rootmesh.node.memory import Memory
+from rootmesh.node.options import FIRST_WAIT, RETURN_WAIT, Options
 from rootmesh.node.seat import Seat
 from rootmesh.transport import addresses, wire
 from rootmesh.transport.effects import Say
@@ -34,21 +34,9 @@ from rootmesh.transport.messages import (
 )
 from rootmesh.transport.timing import Silence, Timing
 
-FIRST_WAIT = 1800.0
-RETURN_WAIT = 60.0
-"""Seconds that a node waits for its coordinator to appear, and to come back."""
 _QUIET_WAIT = 1.0
 _FAILURE_WAIT = 5.0
-
-
-@dataclass(frozen=True)
-class Options:
-    coordinator: addresses.Address
-    agent: str | None = None
-    data: str | None = None
-    keeps_state: bool = False
-    wait: float | None = None
-    """Replaces both FIRST_WAIT and RETURN_WAIT."""
+_LEAVING_BEATS = 3
 
 
 class Node:
@@ -67,6 +55,7 @@ class Node:
         self._answer = b""
         self._next_beat = self._next_hello = self._failed_at = 0.0
         self._error: InputError | RunError | None = None
+        self._leave_at: float | None = None
         self._said_waiting = self._standing_by = self._over = False
 
     def take_actions(self) -> list[Action]:
@@ -127,6 +116,8 @@ class Node:
                 self._part(Goodbye("finished"))
         if self._error is not None and timing.listened - self._failed_at > _FAILURE_WAIT:
             self._exit(self._error)
+        if self._leave_at is not None and (seat is None or timing.listened > self._leave_at):
+            self._exit(None)
         self._mind_coordinator()
 
     def heartbeats(self, busy: float) -> list[Tell | Publish]:
@@ -165,9 +156,14 @@ class Node:
             self._report(error)
 
     def leave(self) -> None:
-        """Go at the user's wish. The others need not wait a deadline to find out."""
-        self._actions.append(Say("Leaving the run."))
-        self._exit(None)
+        """Go at the user's wish. If the whole run is being stopped, stay for its last barrier."""
+        if self._leave_at is None:
+            self._actions.append(Say("Leaving the run."))
+            self._leave_at = self.timing.listened + _LEAVING_BEATS * self.timing.beat
+
+    def listen_at(self, address: addresses.Address) -> None:
+        if address != self._address:
+            self._address, self._term = address, 0  # The next roll then calls for a hello.
 
     def _report(self, error: InputError | RunError) -> None:
         self._tell(Failure(isinstance(error, InputError), str(error)))
@@ -198,6 +194,8 @@ class Node:
 
     def _check_roll(self, roll: Roll) -> None:
         self.timing.floor = roll.deadline
+        if roll.stopping and self._leave_at is not None:
+            self._leave_at = self.timing.listened + self.timing.suspicion
         new_term = roll.term != self._term
         if new_term:
             self._term, self._next_hello = roll.term, 0.0
@@ -222,7 +220,7 @@ class Node:
             settings=self._settings,
             address=str(self._address),
             agent=options.agent,
-            data_name=_stem(options.data) if options.data else None,
+            data_name=options.data_name,
             last_agent=self._memory.agent,
             keeps_state=options.keeps_state,
             run=seat.run if seat else b"",
@@ -273,23 +271,5 @@ class Node:
     def _part(self, goodbye: Goodbye) -> None:
         if self._over:
             return
-        error: InputError | RunError | None = None
-        match goodbye.outcome:
-            case "finished":
-                if self._seat is not None:
-                    self._actions += [self._seat.exchange.pulse(finished=True), *clear_shelves()]
-                self._actions.append(Say("The run has finished."))
-            case "stopped":
-                self._actions.append(Say("The coordinator has stopped the run."))
-            case "refused":
-                error = InputError(f"The coordinator refused this node. {goodbye.text}")
-            case "bad input":
-                error = InputError(goodbye.text)
-            case "failed":
-                error = RunError(goodbye.text)
-        self._exit(error)
-
-
-def _stem(path: str) -> str:
-    name = PurePath(path)
-    return PurePath(name.stem).stem if name.suffix in (".gz", ".bz2", ".xz") else name.stem
+        self._actions += farewell.last_actions(goodbye, self._seat)
+        self._exit(farewell.error_in(goodbye))

@@ -77,6 +77,7 @@ class Roll(Message, frozen=True):
     """It changes whenever the coordinator starts to gather nodes."""
     hello_wanted: bool
     standing_by: bool
+    stopping: bool
     number: Whole
     """Of the command that the node should have by now, or 0."""
     directory: Whole

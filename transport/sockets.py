@@ -67,15 +67,15 @@ class Sockets:
         socket.maxmsgsize = LARGEST_FRAME
         return socket
 
-    def router(self, address: Address) -> tuple[Socket, Address]:
-        socket = self._socket(zmq.ROUTER)
+    def router(self) -> Socket:
+        socket = self._serving(zmq.ROUTER)
         socket.router_handover = True  # A node that dials anew replaces its old connection.
-        return socket, self._listen(socket, address)
+        return socket
 
-    def publisher(self, address: Address) -> tuple[Socket, Address]:
-        socket = self._socket(zmq.XPUB)
+    def publisher(self) -> Socket:
+        socket = self._serving(zmq.XPUB)
         socket.xpub_verbose = True  # A subscriber that reconnects must show again.
-        return socket, self._listen(socket, address)
+        return socket
 
     def dealer(self, identity: bytes) -> Socket:
         socket = self._dialling(zmq.DEALER)
@@ -103,27 +103,33 @@ class Sockets:
         socket.connect_timeout = _CONNECT_MS
         return socket
 
-    def _listen(self, socket: Socket, address: Address) -> Address:
-        numeric = addresses.resolve(address)
-        if numeric is None:
-            raise InputError(f"Cannot listen on {address}: the name {address.host} is unknown.")
+    def _serving(self, kind: int) -> Socket:
+        socket = self._socket(kind)
         socket.curve_server = True
         socket.curve_secretkey = self._server[1]
         socket.zap_domain = b"rootmesh"
         socket.backlog = _BACKLOG
-        socket.ipv6 = numeric.is_ipv6
-        try:
-            socket.bind(str(numeric))
-        except zmq.ZMQError as error:
-            foreign = f"{address.host} is not an address of this machine"
-            cause = {
-                errno.EADDRINUSE: f"port {address.port} is already in use. Choose another --bind",
-                errno.EADDRNOTAVAIL: foreign,
-                errno.ENODEV: foreign,
-            }.get(error.errno or 0, zmq.strerror(error.errno or 0))
-            raise InputError(f"Cannot listen on {address}: {cause}.") from error
-        port = socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2]
-        return Address(numeric.host, int(port))
+        return socket
+
+
+def listen(socket: Socket, address: Address) -> Address:
+    """Bind, and give the numeric address with the real port."""
+    numeric = addresses.resolve(address)
+    if numeric is None:
+        raise InputError(f"Cannot listen on {address}: the name {address.host} is unknown.")
+    socket.ipv6 = numeric.is_ipv6
+    try:
+        socket.bind(str(numeric))
+    except zmq.ZMQError as error:
+        foreign = f"{address.host} is not an address of this machine"
+        cause = {
+            errno.EADDRINUSE: f"port {address.port} is already in use. Choose another --bind",
+            errno.EADDRNOTAVAIL: foreign,
+            errno.ENODEV: foreign,
+        }.get(error.errno or 0, zmq.strerror(error.errno or 0))
+        raise InputError(f"Cannot listen on {address}: {cause}.") from error
+    port = socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2]
+    return Address(numeric.host, int(port))
 
 
 def readable(socket: Socket) -> bool:

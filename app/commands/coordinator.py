@@ -16,7 +16,7 @@ from rootmesh.interrupts import stopping_on_signals
 from rootmesh.transport import addresses
 from rootmesh.transport.descriptors import reserve_descriptors
 from rootmesh.transport.keys import read_key
-from rootmesh.transport.sockets import Sockets
+from rootmesh.transport.sockets import Sockets, listen
 
 
 def execute(arguments: Namespace) -> int:
@@ -38,7 +38,8 @@ def execute(arguments: Namespace) -> int:
             console.close(result, folder)
 
         with Sockets(key) as sockets:
-            router, bound = sockets.router(bind)
+            router = sockets.router()
+            bound = listen(router, bind)
             hooks = Hooks(console.say, bar.enter_context(console.progress_bar()), deliver)
             with stopping_on_signals(hooks.stopping.set):
                 console.say(f"Listening on {bound}")

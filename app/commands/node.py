@@ -9,7 +9,7 @@ from rootmesh.commands.arguments import scenario_of
 from rootmesh.core.errors import InputError
 from rootmesh.interrupts import stopping_on_signals
 from rootmesh.node.daemon import Setup, serve
-from rootmesh.node.machine import Options
+from rootmesh.node.options import Options
 from rootmesh.text import printable
 from rootmesh.transport.addresses import parse
 from rootmesh.transport.keys import read_key

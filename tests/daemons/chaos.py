@@ -10,14 +10,17 @@ import sys
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
 
 import numpy as np
 from daemons import problems
 from daemons.world import HUB, World
 
 import rootmesh
+from rootmesh.core import conductor
 
 _SLOTS = 300
+_SLOT_SECONDS = 0.15
 _TROUBLE_UNTIL = 50
 """Faults begin before this slot, which leaves time to recover."""
 _INJECTED = (
@@ -48,7 +51,7 @@ class Chaos:
         self.named, self.lasting = pick.random() < 0.5, False
         world.latency = pick.choice([0.001, 0.02, 0.1])
         world.duplicates = pick.choice([0, 0, 0.05])
-        world.work_seconds = lambda node: 0.2
+        world.work_seconds = lambda node: _SLOT_SECONDS
         world.after(pick.uniform(0, 2), world.start_coordinator)
         for host in self.hosts:
             world.after(pick.uniform(0, 2), lambda host=host: self.start(host))
@@ -86,11 +89,14 @@ class Chaos:
     def freeze(self):
         process = self.world.process(self.pick.choice([HUB, *self.hosts]))
         process.frozen_until = self.world.now + self.pick.uniform(0.2, 8)
+        self.world.log.append(f"{self.world.now:8.2f} froze {process.host}")
 
     def stall(self):
         """One call of a node's function takes many deadlines."""
         host, seconds = self.pick.choice(self.hosts), [self.pick.uniform(3, 12)]
-        self.world.work_seconds = lambda n: seconds.pop() if seconds and n.host == host else 0.2
+        self.world.work_seconds = lambda n: (
+            seconds.pop() if seconds and n.host == host else _SLOT_SECONDS
+        )
 
     def cut(self):
         world, pick = self.world, self.pick
@@ -116,7 +122,9 @@ class Chaos:
 def check(seed):
     """Raise if anything is wrong, and say how the run went."""
     chaos = Chaos(seed)
-    result = chaos.run()
+    # Virtual slots are slow, so that faults span few. This allows long windows all the same.
+    with mock.patch.object(conductor, "_WINDOW_SECONDS", chaos.pick.choice([1, 10, 10])):
+        result = chaos.run()
     story = "\n".join(chaos.world.log)
     error = problems.error(result)
     assert result.slots == _SLOTS, story

@@ -54,7 +54,7 @@ def test_a_deployment_that_was_stopped_as_a_whole_resumes_exactly(cluster):
 
 @slow
 def test_kills_and_freezes_leave_the_answer_right(cluster):
-    cluster.write(4, slots=8000, period=0.003)
+    cluster.write(4, slots=5000, period=0.005)
     coordinator = cluster.coordinator("--out", "out")
     nodes = [cluster.node("--agent", agent, "--state", f"state{agent}") for agent in range(4)]
     cluster.reaches(100)

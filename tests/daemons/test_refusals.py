@@ -12,7 +12,7 @@ from rootmesh.cli import main
 from rootmesh.transport import addresses, wire
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.keys import Key, read_key, write_new_key
-from rootmesh.transport.sockets import Sockets
+from rootmesh.transport.sockets import Sockets, listen
 
 LOOPBACK = Address("127.0.0.1", 0)
 
@@ -117,8 +117,9 @@ def test_addresses_read_back(text):
 def test_only_holders_of_the_key_can_read_or_write(holds):
     key = Key()
     with Sockets(key) as sockets, zmq.Context() as context:
-        servers = {zmq.DEALER: sockets.router(LOOPBACK), zmq.SUB: sockets.publisher(LOOPBACK)}
-        for kind, (server, address) in servers.items():
+        servers = {zmq.DEALER: sockets.router(), zmq.SUB: sockets.publisher()}
+        for kind, server in servers.items():
+            address = listen(server, LOOPBACK)
             handshakes = sockets.handshakes(server)
             with context.socket(kind) as client:
                 client.linger = 0

@@ -60,8 +60,11 @@ def test_a_power_cut_in_the_middle_of_a_barrier_loses_nothing(writes):
     problems.assert_same(world.finish(), simulated())
 
 
-def test_a_stopped_run_resumes_exactly():
+@pytest.mark.parametrize("nodes_too", [False, True])
+def test_a_stopped_run_resumes_exactly(nodes_too):
     world = running(20)
+    for node in world.nodes.values() if nodes_too else ():
+        node.machine.leave()
     world.coordinator.machine.stop()
     stopped = world.finish()
     assert stopped.cause == "interrupted" and 20 <= stopped.slots < 60

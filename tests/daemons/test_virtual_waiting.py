@@ -87,6 +87,7 @@ def test_a_goodbye_that_is_lost_is_repeated():
     node.frozen_until = world.now + 0.1
     world.run_for(0.05)
     node.inbox.clear()
+    node.wake_pending = False
     world.finish()
     assert node.exited and node.error is None
 
@@ -153,6 +154,23 @@ def test_bad_input_before_the_start_ends_the_run():
     world.run_for(10)
     assert isinstance(world.coordinator.error, InputError)
     assert "agent 1: --data has no use" in str(world.coordinator.error)
+
+
+def test_a_node_whose_address_changes_is_found_again():
+    world = started(slot=10, slots=200)
+    node = world.nodes["host1"]
+    node.address = node.address._replace(port=9999)
+    world.by_address[node.address] = node
+    node.machine.listen_at(node.address)
+    assert not world.finish().absent
+    assert node.address in world.nodes["host0"].dialled
+
+
+def test_a_node_that_leaves_is_not_waited_for():
+    world = started(slot=10)
+    world.nodes["host1"].machine.leave()
+    assert len(world.finish().absent) == 1
+    assert any("has left" in line for line in world.log)
 
 
 def test_ticks_keep_the_period():

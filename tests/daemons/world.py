@@ -17,8 +17,9 @@ from rootmesh.coordinator.machine import Coordinator
 from rootmesh.core.orders import LONGEST_WINDOW
 from rootmesh.core.preparation import network_of
 from rootmesh.node import actions as hosting
-from rootmesh.node.machine import Node, Options
+from rootmesh.node.machine import Node
 from rootmesh.node.memory import Memory
+from rootmesh.node.options import Options
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.effects import Say, Store
 
@@ -30,7 +31,7 @@ class Process:
         self.world, self.host, self.machine = world, host, machine
         self.alive, self.exited, self.error = True, False, None
         self.frozen_until = self.busy_until = self.busy_since = 0.0
-        self.inbox = deque()
+        self.inbox, self.wake_pending = deque(), False
         world.after(0, self.tick)
 
     @property
@@ -46,13 +47,16 @@ class Process:
         if not self.alive:
             return
         self.world.after(self.machine.timing.beat / 2, self.tick)
-        if self.attentive:
-            self.wake()
-        elif self.world.now >= self.frozen_until:
+        if not self.wake_pending:
+            self.wake_pending = True
+            self.post(self.wake)
+        if self.frozen_until <= self.world.now < self.busy_until:
             self.beat_while_busy()
+        self.serve()
 
     def wake(self):
-        self.post(lambda: self.machine.wake(self.world.now))
+        self.wake_pending = False
+        self.machine.wake(self.world.now)
 
     def serve(self):
         while self.inbox and self.attentive:
@@ -86,7 +90,7 @@ class CoordinatorProcess(Process):
                     handle = node.machine.from_coordinator
                     world.transmit(self, node, lambda: handle(frame, world.now))
             case coordinating.WakeAt(time):
-                world.after(time - world.now + 1e-9, self.wake)
+                world.after(time - world.now + 1e-9, lambda: self.post(self.wake))
             case coordinating.Deliver(result):
                 world.result = result
             case coordinating.Show():
@@ -103,7 +107,8 @@ class NodeProcess(Process):
         self.control_black_holed = False
 
     def beat_while_busy(self):
-        self.flush(self.machine.heartbeats(self.world.now - self.busy_since))
+        if (busy := self.world.now - self.busy_since) > self.machine.timing.beat / 2:
+            self.flush(self.machine.heartbeats(busy))
 
     def wake(self):
         for address, state in self.dialled.items():
@@ -114,15 +119,11 @@ class NodeProcess(Process):
     def serve(self):
         super().serve()
         if self.attentive and self.machine.ready:
-            self.busy_since = self.world.now
-            self.busy_until = self.world.now + self.world.work_seconds(self)
-            self.machine.work()
-            actions = self.machine.take_actions()
-            self.world.at(self.busy_until, lambda: self.finish_work(actions))
-
-    def finish_work(self, actions):
-        self.inbox.appendleft(lambda: self.flush(actions))
-        self.serve()
+            seat = self.machine._seat
+            seconds = self.world.work_seconds(self) if seat and seat.in_window else 0.001
+            self.busy_since, self.busy_until = self.world.now, self.world.now + seconds
+            self.inbox.append(self.machine.work)
+            self.world.at(self.busy_until, self.serve)
 
     def connect(self, address):
         publisher = self.world.by_address.get(address)

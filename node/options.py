@@ -1,0 +1,28 @@
+"""What a node is told when it starts."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from rootmesh.transport.addresses import Address
+
+FIRST_WAIT = 1800.0
+RETURN_WAIT = 60.0
+"""Seconds that a node waits for its coordinator to appear, and to come back."""
+
+
+@dataclass(frozen=True)
+class Options:
+    coordinator: Address
+    agent: str | None = None
+    data: str | None = None
+    keeps_state: bool = False
+    wait: float | None = None
+    """Replaces both FIRST_WAIT and RETURN_WAIT."""
+
+    @property
+    def data_name(self) -> str | None:
+        """The name that the data file would give its agent."""
+        if self.data is None:
+            return None
+        path = PurePath(self.data)
+        return PurePath(path.stem).stem if path.suffix in (".gz", ".bz2", ".xz") else path.stem
