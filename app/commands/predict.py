@@ -35,7 +35,7 @@ def execute(arguments: Namespace) -> int:
         (outside, "Rows outside the training range, where only the linear trend goes on"),
     ):
         if rows.any():
-            print(f"{remark}: {rows.sum():,} of {len(rows):,}.", file=sys.stderr)
+            print(f"{remark}: {rows.sum():,} of {len(inputs):,}.", file=sys.stderr)
     return 0
 
 

@@ -14,19 +14,26 @@ class Moments(Learner):
 
     Both tend to the network's means, at a pace that the network sets and the data does not. G_i
     is symmetric, so only its triangle is sent.
+
+    All agents use the features H_i T, for a common T that makes them roughly uncorrelated. That
+    leaves W as it is, but a small ridge would else magnify the rounding of every slot.
     """
 
     def __init__(self, problem: LocalProblem, reset: Floats) -> None:
         super().__init__(problem, reset)
-        size = self.local.gram.shape[1]
-        self._triangle = np.triu_indices(size)
-        places = np.zeros((size, size), np.int64)
+        self._whitening = self.settings["whitening"]
+        self._penalty = self._whitening.T @ self._whitening
+        self._triangle = np.triu_indices(len(self._whitening))
+        places = np.zeros(self._whitening.shape, np.int64)
         places[self._triangle] = np.arange(len(self._triangle[0]))
         self._places = np.maximum(places, places.T)
 
     def start(self, x: Floats) -> State:
-        triangles = self.local.gram[:, *self._triangle]
-        return {"moments": np.ascontiguousarray(np.hstack([triangles, self.local.cross]))}
+        whitening, rows = self._whitening, []
+        for gram, cross in zip(self.local.gram, self.local.cross, strict=True):
+            triangle = (whitening.T @ gram @ whitening)[self._triangle]
+            rows.append(np.append(triangle, cross.reshape(-1, len(gram)) @ whitening))
+        return {"moments": np.array(rows)}
 
     def message(self, state: State) -> Floats:
         return state["moments"]
@@ -37,7 +44,8 @@ class Moments(Learner):
     def estimate(self, state: State) -> Floats:
         estimates = np.empty_like(self.local.cross)
         for estimate, moments in zip(estimates, state["moments"], strict=True):
-            cross = moments[-len(estimate) :].reshape(-1, len(self._places)).T
-            weights = solve_ridge(moments[self._places], cross, self.local.ridge_share)
-            estimate[:] = weights.T.ravel()
+            gram, cross = moments[self._places], moments[-len(estimate) :]
+            cross = cross.reshape(-1, len(gram)).T
+            weights = solve_ridge(gram, cross, self.local.ridge_share, self._penalty)
+            estimate[:] = (self._whitening @ weights).T.ravel()
         return estimates

@@ -46,7 +46,7 @@ class Basis:
 
     @property
     def levels(self) -> int:
-        return max((level for group in self.groups for _, level in group), default=0)
+        return max([0, *(level for group in self.groups for _, level in group)])
 
     def size_of(self, group: Group) -> int:
         return int(np.prod([family(self.wavelet).size(level) for _, level in group]))

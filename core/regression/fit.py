@@ -23,10 +23,8 @@ def measure_fit(model: Model, facts: Record) -> Inquiry[Record]:
     scaled_ends = (facts["target_ends"] - model.target_mean) / model.target_scale
     scaled_ends[1] = np.maximum(scaled_ends[1], scaled_ends[0] + 1)
     answers = yield Ask("fit", {"weights": weights, "ends": scaled_ends, "reach": reach})
-    training, holdout = (
-        {name: sum(answer[label][name] for answer in answers) for name in answers[0][label]}
-        for label in ("training", "holdout")
-    )
+    training = _added([answer["training"] for answer in answers])
+    holdout = _added([answer["holdout"] for answer in answers])
     shown = holdout if holdout["rows"] else training
     pictures = []
     for place, target in enumerate(model.targets[:_TARGETS_PICTURED]):
@@ -53,6 +51,10 @@ def measure_fit(model: Model, facts: Record) -> Inquiry[Record]:
         "holdout_rmse": _errors(model, holdout),
         "fit": pictures,
     }
+
+
+def _added(blocks: list[Record]) -> Record:
+    return {name: sum(block[name] for block in blocks) for name in blocks[0]}
 
 
 def _errors(model: Model, sums: Record) -> dict[str, float] | None:

@@ -14,8 +14,10 @@ from rootmesh.core.network import Network
 from rootmesh.core.orders import Ask, Inquiry, Record
 from rootmesh.core.regression.basis import Basis
 from rootmesh.core.regression.keys import step_varies
+from rootmesh.core.regression.solving import whitening
 from rootmesh.core.regression.sums import ask_sums
 from rootmesh.core.scenario import Scenario
+from rootmesh.topologies.arrays import Floats
 from rootmesh.topologies.mixing import measure_mixing
 from rootmesh.topologies.names import a_few
 from rootmesh.topologies.schedule import Schedule
@@ -26,10 +28,11 @@ _INVERTING = ("dt-dcl", "ct-dcl", "dac")
 _USE_DEFAULT = "Use moments, the default"
 _SINGULAR = 1e-12
 _SHARE_OF_BOUND = 0.9
-_FASTEST_DECAY_PER_STEP = 1.0
+_FASTEST_DECAY_PER_STEP = 2.0
 """γ dt η / θ. Runge-Kutta is stable up to 2.78, but not on values that lost messages left stale."""
 _HALVINGS_PER_AVERAGE = 7
 _DENSE_AGENTS = 1_000
+_WHITENING_ROWS = 50_000
 
 
 def refuse_network(scenario: Scenario, schedule: Schedule) -> None:
@@ -68,6 +71,8 @@ def method_settings(
 ) -> Inquiry[Record]:
     """The scenario's `step`, `dt` and `rho`, or their defaults, with the bounds behind them."""
     name, share = catalogue.algorithm_name(scenario), ridge / len(network.names)
+    if name == "moments":
+        return {"whitening": (yield from _whitening(basis, ridge, rows))}
     if name in _INVERTING:
         answers = yield Ask("eigenvalues", {"basis": basis.as_record(), "thinning": 1})
         least, greatest = np.concatenate([answer["ends"] for answer in answers]).T + share
@@ -84,6 +89,15 @@ def method_settings(
         ends = np.linalg.eigvalsh(sums.gram)[[0, -1]].clip(0) / len(network.names) + share
         return _admm(scenario, network.schedule, math.sqrt(ends[0] * ends[1]))
     return {}
+
+
+def _whitening(basis: Basis, ridge: float, rows: int) -> Inquiry[Floats]:
+    """A rough one will do. Without a ridge, the features are linear and decorrelated already."""
+    if not ridge:
+        return np.eye(basis.size)
+    thinning = math.ceil(rows / _WHITENING_ROWS)
+    sums = yield from ask_sums(basis, rows, thinning)
+    return whitening(sums.gram * thinning + ridge * np.eye(basis.size))
 
 
 def _dcl(scenario: Scenario, schedule: Schedule, least: float, greatest: float) -> Record:

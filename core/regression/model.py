@@ -91,7 +91,7 @@ class Model:
 
             return read_inputs(data, self.inputs, self.reading)
         try:
-            matrix = np.ma.filled(np.ma.asarray(data, float), np.nan)
+            matrix: Floats = np.ma.filled(np.ma.asarray(data, float), np.nan)
         except (TypeError, ValueError) as error:
             raise InputError(f"Give a file, a DataFrame or an array of numbers: {error}") from None
         if matrix.ndim < 2:

@@ -16,10 +16,11 @@ from rootmesh.core.regression.check import locate_fit
 from rootmesh.core.regression.fit import measure_fit
 from rootmesh.core.regression.keys import settings_of, targets_of
 from rootmesh.core.regression.model import Model
-from rootmesh.core.regression.ranges import find_ranges, straight
+from rootmesh.core.regression.ranges import count_values, find_ranges, straight
 from rootmesh.core.regression.selection import choose_wavelets
-from rootmesh.core.regression.solving import LEAST_RIDGE_PER_ROW
+from rootmesh.core.regression.solving import LEAST_RIDGE_PER_ROW, SAFE_RIDGE_PER_ROW
 from rootmesh.core.regression.sums import ask_sums
+from rootmesh.core.regression.terms import single_groups
 from rootmesh.core.regression.wavelets import family
 from rootmesh.core.scenario import DataSettings, Scenario
 from rootmesh.topologies.names import a_few
@@ -104,9 +105,14 @@ class RegressionProblem(Problem):
         repeats = trend.repeats(sums.gram[1:, 1:] / rows)
         ranges = yield from find_ranges(basis.ranges.low, basis.ranges.high, rows)
         basis = replace(basis, trend=basis.trend[:, ~repeats].copy(), ranges=ranges)
-        basis, ridge = yield from choose_wavelets(basis, rows, self._settings.levels)
-        if self._settings.ridge is not None:
-            ridge = max(self._settings.ridge, LEAST_RIDGE_PER_ROW * rows)
+        values = (yield from count_values(ranges, rows)) * basis.trend.any(axis=1)
+        levels = self._settings.levels
+        basis = basis.with_groups(single_groups(basis, values, levels))
+        if levels:  # The search takes long with many features, so refuse them before it.
+            methods.refuse_size(self.scenario, self.network, basis.size)
+        basis, ridge = yield from choose_wavelets(basis, values, rows, bool(levels))
+        if (given := self._settings.ridge) is not None:
+            ridge = given if given >= LEAST_RIDGE_PER_ROW * rows else SAFE_RIDGE_PER_ROW * rows
         return basis, ridge
 
     def _ridge_among(self, facts: Record, situation: Situation) -> float:
@@ -135,7 +141,7 @@ class RegressionProblem(Problem):
             "features": model.basis.size,
             "levels": model.basis.levels,
             "ridge": model.ridge,
-            "method": facts["method"],
+            "method": {key: v for key, v in facts["method"].items() if np.isscalar(v)},
         }
         if self._linear:
             details["intercept"] = model.intercept.tolist()

@@ -1,7 +1,8 @@
 """Choosing the wavelet terms and the ridge by the leave-one-out error of the pooled fit.
 
 With HᵀH = Q Λ Qᵀ and z = Qᵀh, a row has the leverage ℓ = Σ z² / (λ + ridge), and would have had the
-residual r / (1 − ℓ) had it been left out. Each block sums the squares over its own rows.
+residual r / (1 − ℓ) had it been left out. Each block sums the squares over its own rows, divided by
+√(1 − ℓ) once more: where rows have near twins, the plain score favours fits that swing wildly.
 """
 
 import math
@@ -11,11 +12,10 @@ import numpy as np
 
 from rootmesh.core.orders import Ask, Inquiry, Record
 from rootmesh.core.regression.basis import Basis
-from rootmesh.core.regression.ranges import count_values
-from rootmesh.core.regression.solving import LEAST_RIDGE_PER_ROW, solve_ridge
+from rootmesh.core.regression.solving import SAFE_RIDGE_PER_ROW, solve_ridge
 from rootmesh.core.regression.sums import Sums, ask_sums
-from rootmesh.core.regression.terms import pair_strength, product_groups, single_groups
-from rootmesh.topologies.arrays import Floats
+from rootmesh.core.regression.terms import pair_strength, product_groups
+from rootmesh.topologies.arrays import Floats, Ints
 
 _SAMPLE_ROWS = 15_000
 _DECAYS = (0.35, 0.7)
@@ -28,11 +28,12 @@ _EXACT = 1e-10
 """Mean squared errors below this share of the variance all count as none."""
 
 
-def choose_wavelets(trend: Basis, rows: int, levels: int | None) -> Inquiry[tuple[Basis, float]]:
-    """The smallest basis that predicts about as well as any, and its best ridge."""
-    values = (yield from count_values(trend.ranges, rows)) * trend.trend.any(axis=1)
-    full = trend.with_groups(single_groups(trend, values, levels))
-    thinning = math.ceil(rows / _SAMPLE_ROWS)
+def choose_wavelets(
+    singles: Basis, values: Ints, rows: int, every_level: bool
+) -> Inquiry[tuple[Basis, float]]:
+    """Of `singles` and their products, the fewest that predict about as well as any, and the
+    best ridge for them."""
+    full, thinning = singles, math.ceil(rows / _SAMPLE_ROWS)
     sums = yield from ask_sums(full, rows, thinning)
     if thinning > 1 and abs(sums.rows * thinning / rows - 1) > 0.1:
         thinning = 1  # Equal rows go in or out together, so a table of repeats thins badly.
@@ -45,7 +46,7 @@ def choose_wavelets(trend: Basis, rows: int, levels: int | None) -> Inquiry[tupl
         full = full.with_groups(full.groups + product_groups(full, values, strength))
         sums = yield from ask_sums(full, rows, thinning)
     ridges, trials = _ridges(rows), []
-    for gains in _candidates(full, levels is not None):
+    for gains in _candidates(full, every_level):
         basis, question = _trial(full, sums, gains)
         answers = yield Ask("leave one out", question | {"ridges": ridges, "thinning": thinning})
         errors = _total(answers, "errors") + _EXACT * sums.rows
@@ -63,17 +64,17 @@ def _total(answers: list[Record], name: str) -> Floats:
 
 def _ridges(rows: int) -> Floats:
     grid = np.array([float(f"{digit}e{power}") for power in range(-9, 12) for digit in (1, 3)])
-    return np.asarray(grid[(grid >= 10 * LEAST_RIDGE_PER_ROW * rows) & (grid <= 10 * rows)])
+    return np.asarray(grid[(grid >= SAFE_RIDGE_PER_ROW * rows) & (grid <= 10 * rows)])
 
 
 def _candidates(full: Basis, every_level: bool) -> list[Floats]:
     """A gain for each group, which is 0 for those left out."""
     finest = np.array([max(level for _, level in group) for group in full.groups])
-    depth = np.array([sum(level for _, level in group) for group in full.groups])
+    depth = np.array([sum(max(level, 0) for _, level in group) for group in full.groups])
     single = np.array([len(group) == 1 for group in full.groups], bool)
     tops = [full.levels] if every_level else range(min(1, full.levels), full.levels + 1)
     candidates = [gain * (single & (finest <= tops[0])) * 0.5**depth for gain in _FAINT_GAINS]
-    for top, decay, allowed in product(tops, _DECAYS, (single, True)):
+    for top, decay, allowed in product(tops, _DECAYS, (single, np.ones_like(single))):
         candidates.append((allowed & (finest <= top)) * decay**depth)
     return list({gains.tobytes(): gains for gains in candidates}.values())
 
@@ -95,7 +96,7 @@ def _trial(full: Basis, sums: Sums, gains: Floats) -> tuple[Basis, Record]:
 
 
 def leave_one_out(basis: Basis, question: Record, rows: Floats) -> Floats:
-    """A block's answer: for each ridge, its rows' sum of squared leave-one-out residuals."""
+    """A block's answer: for each ridge, the score of its rows."""
     shrink = 1 / (question["eigenvalues"][:, None] + question["ridges"])
     errors = np.zeros(len(question["ridges"]))
     for _, features, targets in basis.examples(rows):
@@ -103,5 +104,5 @@ def leave_one_out(basis: Basis, question: Record, rows: Floats) -> Floats:
         freedom = np.maximum(1 - turned**2 @ shrink, 1e-9)
         for target, cross in zip(targets.T, question["cross"].T, strict=True):
             residuals = target[:, None] - turned @ (cross[:, None] * shrink)
-            errors += ((residuals / freedom) ** 2).sum(axis=0)
+            errors += (residuals**2 / freedom**2.5).sum(axis=0)
     return errors

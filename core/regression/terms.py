@@ -11,6 +11,7 @@ import numpy as np
 from rootmesh.core import limits
 from rootmesh.core.errors import InputError
 from rootmesh.core.regression.basis import Basis, Group
+from rootmesh.core.regression.wavelets import LINE
 from rootmesh.topologies.arrays import Floats, Ints
 
 BUDGET = 256
@@ -21,12 +22,13 @@ _MOST_PRODUCT_LEVELS = 3
 _MOST_INPUTS_FOR_TRIPLES = 12
 _WAVES = 3
 _WORTH_PER_LEVEL = 0.4
+_WORTH_OF_LINE = 0.45
 
 
 def single_groups(basis: Basis, values: Ints, levels: int | None) -> list[Group]:
     """The terms of one input each. `values` counts each input's values, or is 0 if it is unused."""
     varied = np.flatnonzero(values > 2).tolist()
-    room = BUDGET if np.count_nonzero(values) == 1 else BUDGET - _LEAST_PRODUCTS
+    room = BUDGET if np.count_nonzero(values) == 1 else BUDGET // 2
     groups: list[Group] = []
     for level in range((levels or _MOST_LEVELS) + 1):
         finer: list[Group] = [((i, level),) for i in varied if levels or values[i] > 2**level]
@@ -55,10 +57,12 @@ def product_groups(singles: Basis, values: Ints, strength: Floats) -> list[Group
         for a, b in pairs
         for j, k in product(levels[a], levels[b])
     }
+    worth |= {((a, LINE), (b, LINE)): strength[a, b] * _WORTH_OF_LINE**2 for a, b in pairs}
     if len(used) <= _MOST_INPUTS_FOR_TRIPLES:
         for triple in combinations(used, 3):
             weakest = min(strength[pair] for pair in combinations(triple, 2))
             worth[tuple((i, 0) for i in triple)] = weakest
+            worth[tuple((i, LINE) for i in triple)] = weakest * _WORTH_OF_LINE**3
     room = min(max(BUDGET - singles.size, _LEAST_PRODUCTS), limits.FEATURES - singles.size)
     groups = []
     for group in sorted(worth, key=lambda group: -worth[group] / singles.size_of(group)):

@@ -6,7 +6,7 @@ from rootmesh.topologies.arrays import Bools, Floats
 
 _DEPENDENT = 1e-13
 """An input of which the others leave this share of the variance is their combination."""
-_WELL_CONDITIONED = 1e-5
+_WELL_CONDITIONED = 1e-3
 
 
 def standardising(variance: Floats, used: Bools) -> Floats:

@@ -12,9 +12,11 @@ from rootmesh.topologies.arrays import Floats, Ints
 
 Shape = Callable[[Floats], Floats]
 
+LINE = -1
+"""The level of a plain factor. A product of such takes one feature, not dozens."""
 _LEAST_ENERGY = 1e-3
 """Translates with less of their energy on the interval would add features and fit nothing."""
-_FAR = 12.0
+_FAR = 8.0
 """Gaussian tails stop here, since subnormal numbers slow every product they enter."""
 
 
@@ -27,7 +29,7 @@ class Mother:
 
 @dataclass(frozen=True)
 class Family:
-    """Level 0 is φ(2u − k), and level j ≥ 1 is ψ(2^j u − k). No value exceeds 1."""
+    """Level 0 is φ(2u − k), level j ≥ 1 is ψ(2^j u − k), and `LINE` is 2u − 1. None exceeds 1."""
 
     scaling: Mother
     wavelet: Mother
@@ -42,20 +44,23 @@ class Family:
         return mother.shape(cells * u - mother.shifts(cells)[:, None])
 
     def _at(self, level: int) -> tuple[Mother, int]:
+        if level == LINE:
+            return Mother(np.positive, lambda cells: np.array([1])), 2
         return (self.wavelet, 2**level) if level else (self.scaling, 2)
 
 
 def _bell(t: Floats) -> Floats:
-    return np.exp(-0.5 * np.minimum(t * t, _FAR**2))
+    # Wider bells overlap so much that fits swing between the rows.
+    return np.exp(-np.minimum(t * t, _FAR**2))
 
 
 def _mexican_hat(t: Floats) -> Floats:
-    return (1 - t * t) * _bell(t)
+    return (1 - 2 * t * t) * _bell(t)
 
 
 def _morlet(t: Floats) -> Floats:
-    # The signal analyst's cos 5t swings faster than whole-number translates can follow.
-    return np.cos(1.75 * t) * _bell(t)
+    # At the usual frequency, it would swing faster than whole-number translates can follow.
+    return np.cos(2.5 * t) * _bell(t)
 
 
 def _grid_points(cells: int) -> Ints:
@@ -91,13 +96,13 @@ def _tabulated(places: Floats, values: Floats) -> Mother:
 
     def shape(t: Floats) -> Floats:
         if stepped:
-            return values[np.searchsorted(places, t, "right").clip(max=len(values) - 1)]
+            return np.asarray(values.take(np.searchsorted(places, t, "right"), mode="clip"))
         return np.asarray(np.interp(t, places, values, left=0, right=0))
 
     @cache
     def shifts(cells: int) -> Ints:
         every = np.arange(-int(places[-1]), cells)
         inside = np.interp(cells - every, places, energy) - np.interp(-every, places, energy)
-        return every[inside > _LEAST_ENERGY]
+        return np.asarray(every[inside > _LEAST_ENERGY])
 
     return Mother(shape, shifts)
