@@ -104,7 +104,7 @@ function chart(id, slots, series, logarithmic) {
 }
 
 function showMap({ names, states, places, senders, receivers, grades, key }) {
-  const points = places.map(([x, y]) => [205 + 140 * x, 160 - 140 * y]);
+  const points = places.map(([x, y]) => [205 + 136 * x, 160 - 136 * y]);
   const pairs = new Set(senders.map((sender, n) => `${sender} ${receivers[n]}`));
   const paths = key.map(() => "");
   senders.forEach((sender, n) => {
@@ -113,14 +113,21 @@ function showMap({ names, states, places, senders, receivers, grades, key }) {
     paths[grades[n]] += `M${start}L${to}`;
   });
   const width = Math.min(3, 24 / Math.sqrt(senders.length));
-  const radius = Math.min(13, Math.max(2, 380 / names.length));
-  const inside = radius >= 7 && names.every((name) => name.length <= 2);
-  const label = (name, [x, y]) =>
-    shape("text", { x, y: inside ? y + 0.33 * radius : y + 4, "text-anchor": "middle", style: `fill: #1d2733; font-size: ${Math.min(12, radius + 1)}px` }, name.slice(0, 14));
+  const short = names.every((name) => name.length <= 2);
+  const inside = short && names.length <= 20;
+  const radius = inside ? 12 : Math.min(7, Math.max(2, 32 / Math.sqrt(names.length)));
+  const label = (name, n) => {
+    const [x, y] = places[n];
+    const reach = Math.hypot(x, y) || 1;
+    const [dx, dy] = inside ? [0, 0] : short ? [x / reach, -y / reach] : [0, y < 0 ? 1 : -1];
+    const place = { x: points[n][0] + (radius + 8) * dx, y: points[n][1] + (radius + 8) * dy + 4 };
+    const style = `fill: #1d2733; font-size: ${names.length <= 24 ? 12 : 9}px`;
+    return shape("text", { ...place, "text-anchor": "middle", style }, name.slice(0, 14));
+  };
   byId("map").replaceChildren(
     ...paths.map((d, grade) => shape("path", { d, stroke: key[grade][1], "stroke-width": width })),
     ...points.map(([cx, cy], n) => shape("circle", { cx, cy, r: radius, class: states[n] }, shape("title", {}, `${names[n]}: ${states[n]}`))),
-    ...(inside || names.length <= 24 ? names.map((name, n) => label(name, points[n])) : []),
+    ...(names.length <= (short ? 60 : 24) ? names.map(label) : []),
     ...key.filter((_, grade) => paths[grade]).flatMap(([name, colour], row) => [
       shape("path", { d: `M410 ${120 + 20 * row}h18`, stroke: colour, "stroke-width": 4 }),
       shape("text", { x: 435, y: 124 + 20 * row }, name),
@@ -128,7 +135,12 @@ function showMap({ names, states, places, senders, receivers, grades, key }) {
   );
 }
 
-function showLinks({ count, troubled, worst }) {
+function showLinks(links) {
+  if (!links) {
+    byId("links").textContent = "In a network this large, losses are counted only in total.";
+    return;
+  }
+  const { count, troubled, worst } = links;
   const row = ([name, loss, retired]) =>
     element("tr", {}, element("td", {}, name), element("td", {}, retired ? "retired" : ""), element("td", { class: "number" }, `${percent(loss)} lost`));
   byId("worst").replaceChildren(...worst.map(row));
@@ -138,15 +150,17 @@ function showLinks({ count, troubled, worst }) {
 function show(state) {
   showStatus(state);
   if (!state.agents) return;
-  const { title, agents, course, links } = state;
+  const { title, agents, course, reviewed, links } = state;
   byId("title").textContent = title;
   showFigures(state);
   showAgents(agents);
   if (course) {
     chart("estimates", course.slot, course.estimates, false);
-    chart("disagreement", course.slot, [course.spread, course.disagreement], true);
+    // Agents that start together differ only by rounding in slot 0, which would stretch the axis.
+    const distances = [course.spread, course.disagreement].map((values) => [null, ...values.slice(1)]);
+    chart("disagreement", course.slot, distances, true);
   }
-  if (section("worst", Boolean(links))) showLinks(links);
+  if (section("worst", reviewed)) showLinks(links);
   if (section("map", Boolean(links?.map))) showMap(links.map);
 }
 

@@ -30,7 +30,8 @@ from rootmesh.summary import run_title
 from rootmesh.text import printable, size
 from rootmesh.topologies.arrays import Floats, Ints
 
-_STATES = ("up", "awaited", "late", "gone", "crashed")
+_STATES = ("up", "crashed", "awaited", "late", "gone")
+"""From best to worst. A cell of the strip shows the worst of its agents."""
 _RATE_SAMPLES = 20
 _SAMPLE_SECONDS = 0.25
 _FRESH_SECONDS = 0.2
@@ -87,7 +88,7 @@ class LiveView:
 
     @contextmanager
     def reading(self, polling: bool) -> Iterator[bytes]:
-        """The state as JSON, to be sent within the block. A reader that is `polling` comes again."""
+        """The state as JSON, to be sent within the block. A `polling` reader comes again."""
         with self._describing:
             began, ending = time.monotonic(), self._ending
             if polling:
@@ -119,6 +120,7 @@ class LiveView:
             "lost": traffic.lost + traffic.lost_in_epoch,
             "agents": _agents(names, states),
             "course": None if progress.trace is None else _course(progress.trace),
+            "reviewed": frame.review is not None,
             "links": self._links(frame, states),
         }
 

@@ -15,7 +15,8 @@ from rootmesh.report.style import Plot
 from rootmesh.topologies.arrays import Bools, Floats
 
 _MOST_NAMED = 60
-_ROOM_FOR_A_NAME = 0.1
+_MOST_NAMED_IN_FULL = 24
+_ROOM_FOR_A_NAME = 0.25
 _MOST_ARROWS = 200
 _MOST_CELLS = 125
 _MOST_BARS = 14
@@ -86,19 +87,21 @@ def _draw_agents(axes: Axes, result: Result, points: Floats) -> None:
     agents, absent = len(points), _absent(result)
     named = agents <= _MOST_NAMED
     inside = named and max(map(len, result.names)) <= 2 and _closest(points) > _ROOM_FOR_A_NAME
-    size = (17 if agents <= 24 else 11.5) if inside else min(7, 30 / math.sqrt(agents))
+    size = 17 if inside else min(7, 30 / math.sqrt(agents))
     face = "white" if inside else style.BLUE
     axes.plot(*points[~absent].T, "o", ms=size, mfc=face, mec=style.BLUE, mew=0.9 * inside)
     if absent.any():
-        face = "#f6c9c4" if inside else style.RED
-        marker, size = ("s", size) if inside else ("X", max(size, 5) + 2)
+        marker, face, size = ("s", "#f6c9c4", size) if inside else ("X", style.RED, 7)
         axes.plot(*points[absent].T, marker, ms=size, mfc=face, mec=style.RED, label="absent")
     if not named:
         return
-    text_size = 8.5 if agents <= 24 else 6.5
-    for name, (x, y) in zip(result.names, points.tolist(), strict=True):
-        y += 0 if inside else math.copysign(0.004 * (text_size + size) + 0.02, y)
-        text = style.label(name, 14 if agents <= 24 else 7)
+    text_size, longest = (8.5, 14) if agents <= _MOST_NAMED_IN_FULL else (6.5, 7)
+    outwards = points / np.maximum(np.hypot(*points.T), 1e-9)[:, None]
+    if max(map(len, result.names)) > 2:  # A long name would run into its dot from the side.
+        outwards = np.where(points[:, 1:] < 0, [0, -1], [0, 1])
+    places = points if inside else points + 0.011 * text_size * outwards
+    for name, (x, y) in zip(result.names, places.tolist(), strict=True):
+        text = style.label(name, longest)
         axes.text(x, y, text, ha="center", va="center_baseline", size=text_size, color=style.INK)
 
 
@@ -169,7 +172,8 @@ def _agents(result: Result) -> Plot:
     else:
         figure, axes = style.new_figure()
         known = distances[~np.isnan(distances)]
-        counts, edges = np.histogram(known, 40, (0, 1.001 * known.max(initial=0) or 1))
+        bins = min(40, len(present) // 2)
+        counts, edges = np.histogram(known, bins, (0, 1.001 * known.max(initial=0) or 1))
         axes.stairs(counts, edges, fill=True, color=style.BLUE)
         axes.set_ylabel("agents")
         style.count_ticks(axes)

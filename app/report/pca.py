@@ -18,7 +18,7 @@ _MOST_LABELLED = 10
 def plots(result: Result) -> Iterator[Plot]:
     if "components" in result.details:
         yield _loadings(result.details)
-        yield _variance(result.details)
+        yield _variance(result.details, result.converged)
 
 
 def _loadings(details: Record) -> Plot:
@@ -46,7 +46,7 @@ def _loadings(details: Record) -> Plot:
     return Plot("loadings", "Loadings", figure, caption)
 
 
-def _variance(details: Record) -> Plot:
+def _variance(details: Record, converged: bool) -> Plot:
     shares = style.drawable(details["explained_variance_ratio"])
     numbers, rest = np.arange(1, len(shares) + 1), max(0.0, 1 - shares.sum())
     figure, axes = style.new_figure()
@@ -65,5 +65,7 @@ def _variance(details: Record) -> Plot:
     axes.set(ylim=(0, 1.05), ylabel="share of the variance")
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.grid(False, axis="x")
-    caption = f"{shares.sum():.1%} of the variance is explained."
+    caption = f"{1 - rest:.1%} of the variance is explained."
+    if not converged:
+        caption = "Components that have not converged may overlap, so these shares are not final."
     return Plot("explained_variance", "Explained variance", figure, caption)

@@ -10,14 +10,14 @@ MOST_LINES = 3000
 
 _LOSS_EDGES = (0.01, 0.1, 0.3, 0.6)
 GRADES = {
-    "loss under 1%": "#b4bdc8",
-    "1–10%": "#f2c744",
-    "10–30%": "#f0912d",
-    "30–60%": "#d9482b",
-    "over 60%": "#7d1128",
+    "under 1% lost": "#b4bdc8",
+    "1–10% lost": "#f2c744",
+    "10–30% lost": "#f0912d",
+    "30–60% lost": "#d9482b",
+    "over 60% lost": "#7d1128",
     "retired": "#6a51c7",
 }
-_ROUND = {"ring", "path", "complete", "small-world", "halves", "exponential"}
+_ROUND = {"ring", "path", "complete", "halves", "exponential"}
 _FEW_AGENTS = 8
 _ROUNDS = 60
 

@@ -16,6 +16,7 @@ from rootmesh.report.style import Plot
 
 _TONES: dict[str, Tone] = {"converged": "good", "unconverged": "doubtful", "diverged": "bad"}
 _PLOTS_IN_NOTEBOOK = 2
+_MOST_NOTES_BESIDE_FACTS = 5
 _LONGEST_SETTING = 100
 _MOST_FAULTS_LISTED = 30
 _MOST_LINKS_LISTED = 10
@@ -51,9 +52,10 @@ def _drawn(plots: Iterator[Plot]) -> list[Section]:
 
 def _opening(result: Result) -> Iterator[Section]:
     yield page.verdict_section(summary.headline(result), result.reason, _TONES[result.verdict])
+    paired = 0 < len(result.notes) <= _MOST_NOTES_BESIDE_FACTS
     if result.notes:
-        yield page.text_section("", result.notes, wide=False)
-    yield page.facts_section("", summary.facts(result), wide=not result.notes)
+        yield page.text_section("", result.notes, wide=not paired)
+    yield page.facts_section("", summary.facts(result), wide=not paired)
 
 
 def _worst_links(result: Result) -> Iterator[Section]:
