@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rootmesh.api import load, run, scenario, simulate
+    from rootmesh.comparing.comparison import Comparison, compare
     from rootmesh.core.algorithms.base import Algorithm, Slot
     from rootmesh.core.errors import InputError, RunError
     from rootmesh.core.loading import vary
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 # Names load on first use, because every daemon imports this file and needs none of them.
 _HOMES = {
     "api": ("load", "run", "scenario", "simulate"),
+    "comparing.comparison": ("Comparison", "compare"),
     "core.algorithms.base": ("Algorithm", "Slot"),
     "core.errors": ("InputError", "RunError"),
     "core.loading": ("vary",),
@@ -25,11 +27,13 @@ _HOMES = {
 
 __all__ = [
     "Algorithm",
+    "Comparison",
     "InputError",
     "Result",
     "RunError",
     "Scenario",
     "Slot",
+    "compare",
     "figures",
     "load",
     "run",

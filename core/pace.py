@@ -68,7 +68,9 @@ class Pace(Struct):
 
     def adopt(self, tuning: Tuning, slot: int) -> None:
         self.tuning = tuning
-        self.next_tuning = slot + max(_SHORTEST_STAGE, self.age // 2)
+        # A step that is held too long keeps its noise, so a hold is looked at again sooner.
+        by_age = self.age // 2 * (1 if tuning.travelling else tuning.stretch)
+        self.next_tuning = slot + max(_SHORTEST_STAGE * tuning.stretch, by_age)
 
     def note_truncations(self, level: int, slot: int) -> None:
         if level <= self.level:

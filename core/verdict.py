@@ -66,9 +66,8 @@ def judge(
 ) -> Inquiry[Verdict]:
     assert progress.facts is not None
     grown = growth(progress, review)
-    diverged = Verdict("diverged", f"The estimates have grown to {review.reach:.3g}. {_CURB}")
     if not review.reach < 1e100:
-        return diverged
+        return Verdict("diverged", f"The estimates have grown beyond 1e100. {_CURB}")
     if (parts := progress.membership.parts) > 1:
         return Verdict(
             "split",
@@ -82,10 +81,10 @@ def judge(
         allowed = problem.scenario.tolerance_in_force * max(1.0, norm(found.solution))
         sure = error + found.uncertainty <= allowed and 2 * found.uncertainty <= allowed
         if sure and found.flaw is None and review.levels_agree:
-            reason = f"Every agent is within about {error:.2g} of the solution"
-            return Verdict("converged", f"{reason}; {allowed:.2g} is allowed.", found, error)
+            reason = f"Every agent is within about {error:.3g} of the solution"
+            return Verdict("converged", f"{reason}; {allowed:.3g} is allowed.", found, error)
     if grown > (_REPELLED if found.repelling else _BLOWN_UP):
-        return diverged
+        return Verdict("diverged", f"The estimates have grown to {review.reach:.3g}. {_CURB}")
     cause, reason = _diagnose(problem, progress, review, found, error, allowed)
     return Verdict(cause, reason, found, error)
 
@@ -108,7 +107,7 @@ def _diagnose(
         return "still truncating", f"Truncations have not stopped ({review.level} so far). {advice}"
     if found.flaw is not None or found.solution is None or error is None:
         return "no solution here", found.flaw or "The check found no solution near the agents."
-    off = f"about {error:.2g} from the solution, where {allowed:.2g} is allowed"
+    off = f"about {error:.3g} from the solution, where {allowed:.3g} is allowed"
     distance = norm(review.centre - found.solution)
     if review.disagreement > max(allowed / 2, distance):
         return "disagreeing", (

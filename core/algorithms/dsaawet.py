@@ -33,11 +33,13 @@ def truncate(candidate: Floats, levels: Ints, slot: Slot, reset: Floats) -> Ints
     highest = slot.highest
     if highest is not levels:
         candidate[levels < highest] = reset
-    squares = np.einsum("ij,ij->i", candidate, candidate)
-    longest = squares.max()
+    # No norm exceeds this, which is much quicker to find than the norms are.
+    ceiling = max(candidate.max(), -candidate.min()) * candidate.shape[1] ** 0.5
     # Each test asks whether a norm is inside, so that NaN counts as outside.
-    if longest <= slot.least_bound**2 or longest <= slot.bound(highest.min()) ** 2:
+    if ceiling < slot.least_bound or ceiling < slot.bound(highest.min()):
         return highest
-    outside = ~(np.sqrt(squares) <= slot.bound(highest))
+    outside = ~(np.sqrt(np.einsum("ij,ij->i", candidate, candidate)) <= slot.bound(highest))
+    if not outside.any():
+        return highest
     candidate[outside] = reset
     return np.where(outside, highest + 1, highest)

@@ -85,6 +85,8 @@ class Tuning(Struct, frozen=True):
     perturbation: float = 0.0
     travelling: bool = False
     """The agents are still well on their way, so the step should not shrink yet."""
+    stretch: int = 1
+    """How many times longer than usual the next tuning can wait."""
     memory: Record = {}
     """For the problem's next tuning."""
 

@@ -139,9 +139,11 @@ class PcaProblem(Problem):
         signs = np.where(largest < 0, -1.0, 1.0)
         lengths = np.linalg.norm(components, axis=1, keepdims=True)
         loadings = signs * components / np.where(lengths > 0, lengths, 1)
-        answers = yield Ask("products", {"vectors": loadings})
+        # Each counts only what it adds to those before it, which matters if they are unfinished.
+        apart = _orthonormal(loadings)
+        answers = yield Ask("products", {"vectors": apart})
         images = np.sum([answer["products"] for answer in answers], axis=0) / situation.present
-        variances = np.einsum("ij,ij->i", images, loadings)
+        variances = np.einsum("ij,ij->i", images, apart)
         total = (yield from self._remaining(components, situation))[0][0]
         ratios = variances / (total or 1)
         if "rows_per_agent" in facts:  # Rows are weighted as though every agent were present.

@@ -25,6 +25,7 @@ _FIRST_PERTURBATION = 0.1
 _NULL = 1e-8
 _GRAIN = 2.0**20
 _MOST_WIDENINGS = 6
+_MOST_STRETCH = 8
 
 
 def tune_root(
@@ -44,7 +45,9 @@ def tune_root(
     residual = samples.mean(axis=0)
 
     guess = scale if last is None else max(last.memory.get("reach", scale), allowed)
-    reach = yield from _reach(prober, residual, gain, guess, allowed)
+    # Unless noise hides the push, one observation at each point shows its sign.
+    groups = 1 if norm(residual) > 10 * standard_error(samples) else _GROUPS // 2
+    reach = yield from _reach(prober, residual, gain, guess, allowed, groups)
     radius = max(scale if reach is None else reach, situation.disagreement, allowed)
     trust = 2 * max(radius, scale)
     effort = situation.slot // 16
@@ -64,8 +67,14 @@ def tune_root(
     if own_perturbation:
         widest = max(scale, radius) / 2
         perturbation = yield from _perturbation(prober, gain, allowed, distance, widest)
+    stretch = 1
+    if last is not None and reach is not None and _alike(gain, last.gain):
+        stretch = (
+            min(2 * last.stretch, _MOST_STRETCH) if _alike(perturbation, last.perturbation) else 1
+        )
     return Tuning(
         gain=gain,
+        stretch=stretch,
         ceiling=rounded(_SAFETY / max(1.0, slope, longest / trust)),
         scale=_SCALE,
         bound=rounded(4 * (trust + scale + situation.disagreement)),
@@ -81,12 +90,18 @@ def tune_root(
     )
 
 
+def _alike(new: Floats | float, old: Floats | float) -> bool:
+    return np.shape(new) == np.shape(old) and norm(np.subtract(new, old)) <= 0.3 * norm(
+        np.asarray(new)
+    )
+
+
 def _steer(gain: Floats, rows: Floats) -> Floats:
     return rows * gain if gain.ndim == 1 else rows @ gain.T
 
 
 def _reach(
-    prober: Prober, residual: Floats, gain: Floats, guess: float, least: float
+    prober: Prober, residual: Floats, gain: Floats, guess: float, least: float, groups: int
 ) -> Inquiry[float | None]:
     """How far the function keeps pushing the way it does here: 0 if less than `least`, and None
     if it does not turn back within sight."""
@@ -97,7 +112,7 @@ def _reach(
     heading /= norm(heading)
 
     def pushes_on(distance: float) -> Inquiry[bool]:
-        means = yield from prober.means(prober.situation.centre + distance * heading, _GROUPS)
+        means = yield from prober.means(prober.situation.centre + distance * heading, groups)
         return bool(_steer(gain, means.mean(axis=0))[0] @ heading > 0)
 
     near, far = guess, guess
