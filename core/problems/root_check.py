@@ -98,7 +98,9 @@ def _inspect(
         steps, left = slopes.newton(samples)
         step, uncertainty = steps.mean(axis=0), standard_error(steps)
         unsettled = abs(norm(step) - room) < 3 * uncertainty and 8 * uncertainty > allowed
-        if not unsettled or room <= 0 or 2 * repeats * _GROUPS > effort.most:
+        # A clear case gets a little more too, if noise is all that its error would show.
+        blurred = 2 * uncertainty > norm(step) + situation.disagreement
+        if 2 * repeats * _GROUPS > effort.most * (1 if unsettled and room > 0 else blurred / 8):
             break
         more = yield from prober.means(centre, _GROUPS, repeats, first=repeats * _GROUPS)
         samples, repeats = (samples + more[:, 0]) / 2, 2 * repeats
