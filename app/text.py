@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 _NUMBERS_SHOWN = 10
+_FORMULA_MARKS = ("=", "+", "-", "@")
 
 
 def vector(values: Sequence[float]) -> str:
@@ -34,3 +35,9 @@ def duration(seconds: float) -> str:
 def printable(text: str) -> str:
     """Names from users' files must not steer the terminal."""
     return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
+
+
+def as_cell(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_MARKS) else text

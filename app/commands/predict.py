@@ -9,9 +9,7 @@ from argparse import Namespace
 import numpy as np
 
 from rootmesh.core.regression.model import Model
-from rootmesh.text import printable
-
-_FORMULA_MARKS = ("=", "+", "-", "@")
+from rootmesh.text import as_cell
 
 
 def execute(arguments: Namespace) -> int:
@@ -21,8 +19,8 @@ def execute(arguments: Namespace) -> int:
         predictions = model.predict(inputs).reshape(len(inputs), len(model.targets))
     writer = csv.writer(sys.stdout, lineterminator="\n")
     try:
-        writer.writerow(map(_as_text, model.targets))
-        writer.writerows([_cell(value) for value in row] for row in predictions.tolist())
+        writer.writerow(map(as_cell, model.targets))
+        writer.writerows([_number(value) for value in row] for row in predictions.tolist())
         sys.stdout.flush()
     except BrokenPipeError:
         # A reader such as `head` has all it wants. Python would complain again on its way out.
@@ -39,11 +37,5 @@ def execute(arguments: Namespace) -> int:
     return 0
 
 
-def _as_text(name: str) -> str:
-    """A header that a spreadsheet will not run as a formula."""
-    name = printable(name)
-    return f"'{name}" if name.lstrip().startswith(_FORMULA_MARKS) else name
-
-
-def _cell(value: float) -> str:
+def _number(value: float) -> str:
     return repr(value) if math.isfinite(value) else ""

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rootmesh.cells import as_cell
 from rootmesh.comparing.trials import Trial, Variant, run_trials, variants_of
 from rootmesh.core.files import replacing
 from rootmesh.core.orders import Record
 from rootmesh.core.scenario import Scenario
 from rootmesh.report import page
-from rootmesh.text import printable, size
+from rootmesh.text import as_cell, printable, size
 from rootmesh.topologies.arrays import Floats
 
 if TYPE_CHECKING:
