@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from rootmesh.core.algorithms.base import Algorithm, Slot
     from rootmesh.core.errors import InputError, RunError
     from rootmesh.core.loading import vary
+    from rootmesh.core.regression.model import Model
     from rootmesh.core.result import Result
     from rootmesh.core.scenario import Scenario
     from rootmesh.report.run_page import figures
@@ -20,6 +21,7 @@ _HOMES = {
     "core.algorithms.base": ("Algorithm", "Slot"),
     "core.errors": ("InputError", "RunError"),
     "core.loading": ("vary",),
+    "core.regression.model": ("Model",),
     "core.result": ("Result",),
     "core.scenario": ("Scenario",),
     "report.run_page": ("figures",),
@@ -29,6 +31,7 @@ __all__ = [
     "Algorithm",
     "Comparison",
     "InputError",
+    "Model",
     "Result",
     "RunError",
     "Scenario",

@@ -12,6 +12,7 @@ from rootmesh.core.orders import Inquiry
 from rootmesh.core.problems.base import Assessment, Problem, Situation
 from rootmesh.core.progress import Progress
 from rootmesh.core.review import Review, distances_from, norm
+from rootmesh.topologies.arrays import Floats
 
 Cause = Literal[
     "converged",
@@ -20,6 +21,7 @@ Cause = Literal[
     "split",
     "still truncating",
     "no solution here",
+    "unconfirmed",
     "disagreeing",
     "still moving",
     "stalled",
@@ -29,6 +31,8 @@ Cause = Literal[
 _BLOWN_UP = 1e12
 _REPELLED = 1e6
 """Estimates count as diverged when they have grown by these factors."""
+_STUCK = 1e-4
+_STUCK_AFTER = 1000
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,12 @@ class Verdict:
     assessment: Assessment | None = None
     error: float | None = None
     """The farthest agent's distance from the solution, going by the check."""
+    stuck: bool = False
+
+    @property
+    def final(self) -> bool:
+        """Whether a run without `slots` should end, as more of them would change nothing."""
+        return self.stuck or self.name != "unconverged"
 
     @property
     def name(self) -> str:
@@ -52,7 +62,7 @@ def interrupted(slot: int) -> Verdict:
     return Verdict("interrupted", f"The run was stopped after slot {slot:,}, and is not checked.")
 
 
-_CURB = "Check the function's sign, or use dsaawet with no step given."
+_CURB = "Leave out the [algorithm] table, and check the sign of any function of yours."
 
 
 def growth(progress: Progress, review: Review) -> float:
@@ -86,7 +96,23 @@ def judge(
     if grown > (_REPELLED if found.repelling else _BLOWN_UP):
         return Verdict("diverged", f"The estimates have grown to {review.reach:.3g}. {_CURB}")
     cause, reason = _diagnose(problem, progress, review, found, error, allowed)
-    return Verdict(cause, reason, found, error)
+    stuck = cause == "stalled" and progress.slot >= _STUCK_AFTER
+    if stuck and found.solution is not None:
+        stuck = _headway(progress, review, found.solution) < _STUCK
+    return Verdict(cause, reason, found, error, stuck)
+
+
+def _halfway(progress: Progress) -> Floats:
+    assert progress.trace is not None
+    row = int(progress.trace[:, 0].searchsorted(progress.slot / 2, "right")) - 1
+    return progress.trace[max(0, row), :]
+
+
+def _headway(progress: Progress, review: Review, solution: Floats) -> float:
+    """How far the centre moved in the run's second half, as a share of the way still to go."""
+    kept = trace.coordinates(len(solution))
+    moved = norm(review.centre[kept] - _halfway(progress)[len(trace.COLUMNS) :])
+    return moved / (norm((review.centre - solution)[kept]) or 1.0)
 
 
 def _diagnose(
@@ -97,16 +123,16 @@ def _diagnose(
     error: float | None,
     allowed: float,
 ) -> tuple[Cause, str]:
-    assert progress.trace is not None
     stepped = problem.scenario.algorithm.step is not None
     longer = "Run more slots" + (", or leave out algorithm.step." if stepped else ".")
-    slots = progress.trace[:, 0]
-    halfway = progress.trace[max(0, int(slots.searchsorted(progress.slot / 2, "right")) - 1)]
+    halfway = _halfway(progress)
     if not review.levels_agree or review.level > halfway[trace.COLUMNS.index("truncations")]:
         advice = found.flaw or f"{longer} If they go on, check the function's sign."
         return "still truncating", f"Truncations have not stopped ({review.level} so far). {advice}"
-    if found.flaw is not None or found.solution is None or error is None:
+    if found.solution is None or error is None:
         return "no solution here", found.flaw or "The check found no solution near the agents."
+    if found.flaw is not None:
+        return "unconfirmed", found.flaw
     off = f"about {error:.3g} from the solution, where {allowed:.3g} is allowed"
     distance = norm(review.centre - found.solution)
     if review.disagreement > max(allowed / 2, distance):
@@ -119,9 +145,7 @@ def _diagnose(
             f"The agents are {off}, but noise leaves that unsure by {found.uncertainty:.2g}. "
             "Run more slots or raise the tolerance."
         )
-    kept = trace.coordinates(len(review.centre))
-    moved = norm(review.centre[kept] - halfway[len(trace.COLUMNS) :])
-    if moved > 0.1 * norm((review.centre - found.solution)[kept]):
+    if _headway(progress, review, found.solution) > 0.1:
         return "still moving", f"The agents are still moving, and are {off}. {longer}"
     advice = "Leave out algorithm.step or raise its scale." if stepped else problem.if_stalled
     return "stalled", f"The agents have all but stopped {off}. {advice}"

@@ -18,10 +18,5 @@ def targets_of(scenario: Scenario) -> list[str]:
 
 
 def step_varies(scenario: Scenario) -> bool:
-    """Whether the scenario's γ changes with the slot.
-
-    The DCL rules converge at a constant γ and all but stop at 1/k, so a step that gives only its
-    `scale` is constant.
-    """
     step = scenario.algorithm.step
-    return step is not None and step.power != 0 and (step.offset, step.power) != (0, 1)
+    return step is not None and step.power != 0

@@ -48,7 +48,7 @@ def refuse_network(scenario: Scenario, schedule: Schedule) -> None:
             f"{_USE_DEFAULT}, or dt-dcl."
         )
     if name == "ct-dcl" and step_varies(scenario):
-        raise InputError("ct-dcl needs a constant γ. Give algorithm.step only a scale.")
+        raise InputError("ct-dcl needs a constant γ. Add power = 0 to algorithm.step.")
 
 
 def refuse_size(scenario: Scenario, network: Network, features: int) -> None:
@@ -142,8 +142,10 @@ def method_notes(scenario: Scenario, method: Record) -> list[str]:
     if "rho" in method:
         rounds = f", with {method['rounds']:,} slots for each average" if "rounds" in method else ""
         return [f"Penalty: ρ = {method['rho']:g}{rounds}."]
-    if "step" not in method or step_varies(scenario):
+    if "step" not in method:
         return []
+    if step_varies(scenario):
+        return [f"The step shrinks, though {name} needs no more than a constant one: power = 0."]
     note = f"Step: a constant γ = {method['step']:g}"
     if name == "ct-dcl":
         note += f" and dt = {method['dt']:g}, at four slots for each dt."

@@ -167,7 +167,7 @@ def test_converged_always_means_predictions_within_the_tolerance(unit):
 
 
 def test_too_long_a_step_is_reported_as_divergence():
-    algorithm = {"name": "dt-dcl", "step": {"scale": 1e4}}
+    algorithm = {"name": "dt-dcl", "step": {"scale": 1e4, "power": 0}}
     assert fit(plane(), 6, algorithm=algorithm, features="linear").verdict == "diverged"
 
 

@@ -59,7 +59,7 @@ def test_gradients_sum_to_zero_all_the_way(flow, name):
 @pytest.mark.parametrize(
     ("step", "steps"),
     [
-        ({"scale": 2}, [2, 2, 2]),
+        ({"scale": 2}, [2, 1, 2 / 3]),
         ({"scale": 2, "power": 0}, [2, 2, 2]),
         ({"scale": 6, "offset": 1}, [3, 2, 1.5]),
     ],
@@ -74,7 +74,7 @@ def test_dt_dcl_is_the_papers_recursion(flow, step, steps):
 @pytest.mark.parametrize("share", [None, 0.5])
 def test_theorem_2_bounds_the_discrete_trajectory(flow, share):
     bound = min(flow.greatest / (2 * flow.second), flow.least / flow.widest)
-    given = {"step": {"scale": share * bound}} if share else {}
+    given = {"step": {"scale": share * bound, "power": 0}} if share else {}
     results = [after(slots, name="dt-dcl", **given) for slots in SLOTS[1:]]
     step = results[0].details["method"]["step"]
     assert bound / 3 < step < bound
@@ -98,13 +98,13 @@ def test_theorem_1_bounds_the_continuous_trajectory(flow):
 def test_ct_dcl_meets_the_matrix_exponential_at_fourth_order(flow):
     errors = []
     for steps in (8, 16, 32):
-        result = after(4 * steps, name="ct-dcl", step={"scale": 2}, dt=4 / steps)
+        result = after(4 * steps, name="ct-dcl", step={"scale": 2, "power": 0}, dt=4 / steps)
         errors.append(np.linalg.norm(result.estimates - flow.exactly(2 * 4)))
     assert np.log2(np.divide(errors[:-1], errors[1:])) == pytest.approx(4, abs=0.15)
 
 
 def test_ct_dcl_integrates_alike_over_sockets(flow):
-    algorithm = {"name": "ct-dcl", "step": {"scale": 2}, "dt": 0.125}
+    algorithm = {"name": "ct-dcl", "step": {"scale": 2, "power": 0}, "dt": 0.125}
     plan = scenario(SHARES, ridge=RIDGE, levels=1, algorithm=algorithm, run={"slots": 128})
     result = rootmesh.run(plan, processes=2)
     assert result.estimates == pytest.approx(flow.exactly(2 * 4), abs=1e-7)
