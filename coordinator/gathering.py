@@ -16,7 +16,8 @@ _RECONNECTING = 15.0
 _RESTARTING = 60.0
 """Seconds that a run which can go on waits for stragglers: when nodes have stayed up, and when all
 are being started again."""
-_FIRST_WORD, _NEXT_WORD, _REMINDER = 1.0, 2.0, 30.0
+_NEWS, _REMINDER = 1.0, 30.0
+"""Seconds between notices of who is missing: when that has changed, and when not."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ class Gathering:
         self._ever_ready: set[int] = set()
         self._last_arrival = timing.listened
         self._said: list[int] = []
-        self._said_at = timing.listened - _NEXT_WORD
-        self._said_at += _REMINDER if rules.own_nodes else _FIRST_WORD
+        self._said_at = timing.listened
+        self._pause = _REMINDER if rules.own_nodes else _NEWS
 
     def complete(self) -> bool:
         """Whether to begin with the seats that are ready. Raises RunError when out of patience."""
@@ -67,7 +68,7 @@ class Gathering:
         whom = seating.agents(missing)
         if waited > self._limit:
             raise RunError(f"Gave up after waiting {self._limit:g} seconds for {whom}.")
-        if now - self._said_at >= (_REMINDER if missing == self._said else _NEXT_WORD):
+        if now - self._said_at >= (_REMINDER if missing == self._said else self._pause):
             self._said, self._said_at = missing, now
             count = f"{len(missing):,} of {self._seats:,} nodes"
             self._actions.append(Say(f"Waiting for {count}: {whom}."))

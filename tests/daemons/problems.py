@@ -28,6 +28,7 @@ def error(result):
 
 
 def assert_same(result, expected):
-    assert (result.missed, result.slots, result.verdict) == (0, expected.slots, expected.verdict)
+    found = (result.missed, result.slots, result.verdict)
+    assert found == (0, expected.slots, expected.verdict), found
     np.testing.assert_allclose(result.estimates, expected.estimates, rtol=0, atol=1e-9)
     np.testing.assert_array_equal(result.truncations, expected.truncations)
