@@ -58,6 +58,7 @@ def started(scenario: bytes, setups: Sequence[Setup], piped: bool) -> Iterator[l
     try:
         for setup in setups:
             children.append(_start(setup.identity, piped))
+        _share_cores(children)
         path = [os.fspath(entry) for entry in sys.path]
         for child, setup in zip(children, setups, strict=True):
             with suppress(ConnectionError):  # It has died, which the coordinator's loop reports.
@@ -74,6 +75,21 @@ def started(scenario: bytes, setups: Sequence[Setup], piped: bool) -> Iterator[l
                 child.process.kill()
             for child in children:
                 child.process.wait()
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _share_cores(children: Sequence[Child]) -> None:
+    """Hints for Linux's scheduler, which otherwise lets nodes that wake each other share a core."""
+    with suppress(AttributeError, OSError):
+        ours = sorted(os.sched_getaffinity(0))
+        for seat, child in enumerate(children):
+            if len(children) % len(ours) == 0:
+                os.sched_setaffinity(child.process.pid, {ours[seat * len(ours) // len(children)]})
+            if len(children) > len(ours):  # A node finishes its slot before the next takes over.
+                os.sched_setscheduler(child.process.pid, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _start(identity: bytes, piped: bool) -> Child:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rootmesh.core.result import Result
 from rootmesh.core.snapshot import Snapshot, Watch
-from rootmesh.saving import REPORT, save
+from rootmesh.saving import REPORT, save_numbers, save_report
 from rootmesh.summary import summary
 from rootmesh.text import printable
 
@@ -64,8 +64,14 @@ def progress_bar() -> Iterator[Watch]:
 
 def close(result: Result, folder: Path) -> int:
     """Save and sum up a result, and give the exit code."""
-    save(result, folder)
+    save_numbers(result, folder)
+    return present(result, folder)
+
+
+def present(result: Result, folder: Path) -> int:
+    """The part of `close` that can wait until a run's nodes have been sent home."""
+    save_report(result, folder)
     print(f"{summary(result)}\n\nResults are in {folder}")
     if (folder / REPORT).exists():
-        print(f"See the run in pictures: {(folder / REPORT).resolve().as_uri()}")
+        print(f"See the run in pictures: {folder / REPORT}")
     return 0 if result.converged else 1

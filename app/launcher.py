@@ -1,7 +1,6 @@
 """A run on this machine: a coordinator in this process, and nodes in its children."""
 
 import asyncio
-import os
 import shutil
 import threading
 from collections.abc import Callable
@@ -51,7 +50,7 @@ def run_locally(
     network = network_of(scenario)
     state = None if folder is None else folder / folders.STATE
     if not resume:
-        checkpoints = new_run(scenario, network, processes or max(2, _cores()))
+        checkpoints = new_run(scenario, network, processes or max(2, children.cores()))
     elif state is None:
         raise InputError("To resume a run, name its folder with `out`.")
     else:
@@ -64,10 +63,6 @@ def run_locally(
             # Without the coordinator's checkpoint, the nodes' folders would only be in the way.
             if state is not None and not any((state / name).exists() for name in FILES):
                 shutil.rmtree(state, ignore_errors=True)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _outside_running_loop(run: Callable[[], Result], abandon: Callable[[], None]) -> Result:

@@ -56,11 +56,12 @@ def _parse(address: str) -> tuple[str, int]:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
-def _is_loopback(host: str) -> bool:
+def _is_address(host: str) -> bool:
     try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        ipaddress.ip_address(host)
     except ValueError:
         return False
+    return True
 
 
 class _Server(socketserver.ThreadingTCPServer):
@@ -71,7 +72,7 @@ class _Server(socketserver.ThreadingTCPServer):
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), _Handler)
         bound, port = self.socket.getsockname()[:2]
-        self.view, self._host, self._private = view, host.lower(), _is_loopback(bound)
+        self.view, self._host = view, host.lower()
         shown = "localhost" if ipaddress.ip_address(bound).is_unspecified else host
         self.url = f"http://[{shown}]:{port}/" if ":" in shown else f"http://{shown}:{port}/"
         style, script = asset("page.css"), asset("live.js")
@@ -80,12 +81,12 @@ class _Server(socketserver.ThreadingTCPServer):
         self._room = threading.Semaphore(_MOST_CONNECTIONS)
 
     def answers_to(self, host_header: str) -> bool:
-        """Another site can point its own name at loopback, but then sends that name."""
+        """Another site can point its own name at this machine, but then sends that name."""
         try:
             name = urlsplit(f"//{host_header}").hostname or ""
         except ValueError:
             return False
-        return not self._private or name == self._host or _is_loopback(name)
+        return name in (self._host, "localhost", socket.gethostname().lower()) or _is_address(name)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         return self._room.acquire(blocking=False)
@@ -105,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
         if not self.server.answers_to(self.headers.get("Host", "")):
-            self.send_error(HTTPStatus.FORBIDDEN, explain="Open this page as localhost")
+            self.send_error(HTTPStatus.FORBIDDEN, explain="Open this page by its IP address")
         elif path == "/":
             self._send("text/html", self.server.page.encode())
         elif path == "/state.json":

@@ -23,7 +23,12 @@ _IN_JSON = (
 
 
 def save(result: Result, folder: Path) -> None:
-    """A folder that has result.json has all the numbers. Only the report comes after it."""
+    save_numbers(result, folder)
+    save_report(result, folder)
+
+
+def save_numbers(result: Result, folder: Path) -> None:
+    """result.json comes last, so a folder that has it has all the numbers."""
     (folder / REPORT).unlink(missing_ok=True)
     with replacing(folder / "agents.npz") as file:
         names = np.array(list(result.names))
@@ -36,6 +41,9 @@ def save(result: Result, folder: Path) -> None:
     fields = {"format": FORMAT} | {name: getattr(result, name) for name in _IN_JSON}
     with replacing(folder / "result.json", durable=True) as file:
         file.write(json.dumps(plain(fields), indent=2, allow_nan=False).encode() + b"\n")
+
+
+def save_report(result: Result, folder: Path) -> None:
     try:
         from rootmesh.report.run_page import report
 

@@ -21,6 +21,8 @@ class Agents:
         start = starting.start_points(scenario, problem.facts, len(problem.names))
         self._no_truncations = np.zeros(len(span), np.int64)
         self._state: State = self._algorithm.start(start[span.start : span.stop].copy())
+        if np.ndim(self.message()) != 2 or len(self.message()) != len(span):
+            raise InputError("The algorithm's message must be an array with a row for each agent.")
         self._average: Floats | None = None
         self._absent = np.empty(0, np.int64)
         self._held = np.empty((0, len(reset)))

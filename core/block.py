@@ -7,9 +7,11 @@ The simulator is one block of all agents; a node daemon hosts one of several. To
         parcels = block.publish()      # by seat: send them
         block.advance(arrived)         # the parcels of block.awaited(), and any that came late
     report = block.report()
+
+Estimates may overflow, so a driver turns NumPy's floating-point warnings off.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -18,14 +20,15 @@ from rootmesh.core import catalogue
 from rootmesh.core.agents import Agents
 from rootmesh.core.algorithms.base import Slot
 from rootmesh.core.faults import link_troubles
-from rootmesh.core.ledger import row_width
+from rootmesh.core.guarded_mixing import GuardedMixer
 from rootmesh.core.link_log import LinkLog
-from rootmesh.core.mixing import Mixer
+from rootmesh.core.mixing import Mixer, PlainMixer
 from rootmesh.core.orders import Ask, Parcel, Record, Rewire, Window
 from rootmesh.core.scenario import Scenario
-from rootmesh.core.wiring import Wiring
+from rootmesh.core.wiring import Plan, Wiring
 from rootmesh.topologies.faults import Fates
 
+_KEPT_BYTES = 31 * 1024**2
 _LINKS_REPORTED_UP_TO = 500
 """Agents. Counts for each link of a larger network would not fit a picture."""
 
@@ -50,6 +53,9 @@ class Block:
         self._problem = catalogue.local_problem_class(scenario)(
             scenario, names, seats[seat], own_data
         )
+        # Once a buffer this large has been freed, glibc keeps smaller ones for reuse. Otherwise it
+        # returns each slot's arrays to the system, and page faults double a large block's time.
+        np.empty(_KEPT_BYTES, np.uint8)
         self._troubles = link_troubles(scenario, names)
         self._epoch = self._slot = 0
         self._agents: Agents
@@ -58,6 +64,8 @@ class Block:
         self._saved: Record | None = None
         self._diverged_in: int | None = None
         self._message = np.empty(0)
+        self._plan: Plan
+        self._last_granted = 0
         self._parcels: dict[int, Parcel] | None = None
 
     @property
@@ -68,76 +76,69 @@ class Block:
 
     def obey(self, order: Ask | Rewire) -> Record:
         """Carry out an order that needs no neighbour."""
-        with np.errstate(all="ignore"):
-            if isinstance(order, Rewire):
-                return self._rewire(order)
-            match order.topic:
-                case "prepare":
-                    return self._prepare(order.arguments)
-                case "summary":
-                    return self._summary(order.arguments)
-                case "spread":
-                    return self._spread(order.arguments)
-                case "estimates":
-                    return {"estimates": self._agents.estimates(), "levels": self._agents.levels}
-                case _:
-                    return self._problem.answer(order.topic, order.arguments)
+        if isinstance(order, Rewire):
+            return self._rewire(order)
+        match order.topic:
+            case "prepare":
+                return self._prepare(order.arguments)
+            case "summary":
+                return self._summary(order.arguments)
+            case "spread":
+                return self._spread(order.arguments)
+            case "estimates":
+                return {"estimates": self._agents.estimates(), "levels": self._agents.levels}
+            case _:
+                return self._problem.answer(order.topic, order.arguments)
 
     def open(self, window: Window) -> None:
         """Take a tick. Given the same one again, the block goes on from where it is."""
         if not window.first - 1 <= self._slot <= window.last:
             raise ValueError(f"slot {self._slot} does not lead into a tick from {window.first}")
-        self._window = window
+        self._window, self._last_granted = window, window.last
 
     @property
     def running(self) -> bool:
-        return self._window is not None and self._slot < self._window.last
-
-    @property
-    def _phase(self) -> int:
-        assert self._window is not None
-        return int(self._window.phases[self._slot + 1 - self._window.first])
+        return self._slot < self._last_granted
 
     def publish(self) -> dict[int, Parcel]:
         """The next slot's parcels, by the seat that each goes to."""
         if self._parcels is None:
-            slot, mixer = self._slot + 1, self._mixer
+            slot, mixer, window, agents = self._slot + 1, self._mixer, self._window, self._agents
+            assert window is not None
+            self._plan = plan = mixer.wiring.plan(window.phases.item(slot - window.first))
             if self._diverged_in is None:
-                self._message = self._agents.message()
-                self._parcels = mixer.publish(slot, self._phase, self._message, self._agents.levels)
+                self._message = agents.message()
+                self._parcels = mixer.publish(slot, plan, self._message, agents.levels)
             else:
-                self._parcels = mixer.publish_nothing(slot, self._phase)
+                self._parcels = mixer.publish_nothing(slot, plan)
         return self._parcels
 
-    def awaited(self) -> set[int]:
-        """The seats that send a parcel for the next slot."""
-        return self._mixer.wiring.plan(self._phase).in_links_from.keys() - {self._seat}
+    def awaited(self) -> tuple[int, ...]:
+        """The seats that send a parcel for the slot that was published."""
+        return self._plan.sources
 
     def fits(self, parcel: Parcel) -> bool:
         """Whether a parcel belongs to this epoch and has the right shape."""
         return self._epoch > 0 and self._mixer.fits(parcel)
 
-    def advance(self, parcels: Iterable[Parcel] = ()) -> None:
+    def advance(self, parcels: Sequence[Parcel] = ()) -> None:
         """Finish the next slot, with at most one fitting parcel for each seat and slot so far."""
         assert self._window is not None and self._parcels is not None
         number, steering, agents = self._slot + 1, self._window.steering, self._agents
         index = number - self._window.first
         if self._diverged_in is None:
-            averaging = None if steering.averaging is None else float(steering.averaging[index])
-            with np.errstate(all="ignore"):
-                mixed, highest = self._mixer.mix(
-                    number, self._phase, self._message, agents.levels, parcels
-                )
-                agents.update(
-                    mixed, Slot(number, index, steering, self._problem, highest), averaging
-                )
+            averaging = None if steering.averaging is None else steering.averaging.item(index)
+            mixed, highest = self._mixer.mix(
+                number, self._plan, self._message, agents.levels, parcels
+            )
+            agents.update(mixed, Slot(number, index, steering, self._problem, highest), averaging)
             if not agents.finite:
                 self._diverged_in = number
         self._slot, self._parcels = number, None
 
     def report(self) -> Record:
         """The answer to a finished window."""
-        return {"diverged_in": self._diverged_in}
+        return {"diverged_in": self._diverged_in, "missed": self._mixer.missed}
 
     def save(self) -> Record | None:
         """All that a new block needs to go on exactly, or None before the first epoch.
@@ -158,44 +159,44 @@ class Block:
         self._saved = saved
 
     def _prepare(self, facts: Record) -> Record:
+        self._problem.prepare(facts)
         if not hasattr(self, "_agents"):
-            self._problem.prepare(facts)
             self._agents = Agents(self._problem)
-        return {"row_floats": row_width(self._agents.message().shape[1])}
+        return {"message_width": self._agents.message().shape[1]}
 
     def _rewire(self, order: Rewire) -> Record:
         if order.epoch == self._epoch:
             return {}
         saved, self._saved = self._saved, None
-        span, weights = self._seats[self._seat], order.weights
         if saved is not None:
             self._agents.restore(saved["agents"])
         resuming = saved is not None and saved["epoch"] == order.epoch
         if not resuming:
             self._agents.restart(order)
-        lossy = bool(self._troubles) or order.delivery is not None
-        wiring = Wiring(weights, self._seats, self._seat, guard_all=lossy)
-        fates = None
-        if lossy:
-            fates = Fates(
-                self._scenario.seed,
-                weights.agents,
-                wiring.in_senders,
-                wiring.in_receivers,
-                self._troubles,
-                None if order.delivery is None else order.delivery[wiring.in_links],
-            )
-        keys = wiring.in_receivers * weights.agents + wiring.in_senders
-        in_step = self._epoch > 0 and self._slot == order.slot
-        log = LinkLog(keys, order.slot, self._mixer.log if in_step else None)
-        reset = self._agents.reset_message()
-        self._mixer = Mixer(order, wiring, self._seat, span, reset, fates, log)
-        self._epoch, self._slot = order.epoch, order.slot
+        self._mixer = self._mixer_for(order)
+        self._epoch, self._slot, self._last_granted = order.epoch, order.slot, 0
         self._window = self._parcels = self._diverged_in = None
         if saved is not None and resuming:
             self._mixer.restore(saved["mixer"])
             self._slot = saved["slot"]
         return {}
+
+    def _mixer_for(self, order: Rewire) -> Mixer:
+        weights, reset = order.weights, self._agents.reset_message()
+        lossy = bool(self._troubles) or order.delivery is not None
+        accounts = lossy or (order.accounts and len(self._seats) > 1)
+        wiring = Wiring(weights, self._seats, self._seat, accounts, all_fail=lossy)
+        keys = wiring.in_receivers * weights.agents + wiring.in_senders
+        in_step = self._epoch > 0 and self._slot == order.slot
+        log = LinkLog(keys, order.slot, self._mixer.log if in_step else None)
+        if not accounts:
+            return PlainMixer(order.epoch, wiring, reset, log)
+        fates = None
+        if lossy:
+            ends = (weights.agents, wiring.in_senders, wiring.in_receivers)
+            delivery = None if order.delivery is None else order.delivery[wiring.in_links]
+            fates = Fates(self._scenario.seed, *ends, self._troubles, delivery)
+        return GuardedMixer(order, wiring, reset, log, fates)
 
     def _present_estimates(self) -> np.ndarray:
         estimates, present = self._agents.estimates(), self._problem.present

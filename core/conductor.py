@@ -15,7 +15,8 @@ from msgspec import structs
 from rootmesh.core import catalogue, limits, rewiring, starting, verdict
 from rootmesh.core.block import Position
 from rootmesh.core.errors import InputError
-from rootmesh.core.faults import crashes
+from rootmesh.core.faults import crashes, link_troubles
+from rootmesh.core.ledger import row_width
 from rootmesh.core.membership import no_agents, refuse_total_outage
 from rootmesh.core.network import Network
 from rootmesh.core.orders import LONGEST_WINDOW, Ask, Inquiry, Record, Window
@@ -62,7 +63,7 @@ class Conductor:
         self.latest: Review | None = None
         self._clock = clock
         self._problem = catalogue.problem_class(scenario)(scenario, network)
-        self._caution = catalogue.algorithm_class(scenario).caution
+        self._algorithm = catalogue.algorithm_class(scenario)
         self._automatic = self._problem.automatic_step and scenario.algorithm.step is None
         self._outages = crashes(scenario, network.names)
         refuse_total_outage(self._outages, len(network.names))
@@ -102,6 +103,9 @@ class Conductor:
         if progress.facts is None:
             progress.facts = yield from self._survey()
             membership.follow_scenario(self.scenario, self._outages, 1)
+            lossy = link_troubles(self.scenario, self.network.names)
+            measured = self.network.schedule.delivery is not None
+            membership.accounts = bool(lossy) or measured or not self._algorithm.forgets
         self._newcomers = {
             seat
             for seat, position in positions.items()
@@ -131,13 +135,15 @@ class Conductor:
 
     def _undisturbed(self, inquiry: Inquiry[_T]) -> Inquiry[_T]:
         self._disturbed, stopping = False, self.stopping
+        # Probes and blown-up runs meet infinities, which the code that reads them expects.
+        resume = np.errstate(all="ignore")(lambda step, *answers: step(*answers))
         try:
-            order = next(inquiry)
+            order = resume(inquiry.__next__)
             while True:
                 answers = yield order
                 if self._disturbed or self.stopping != stopping:
                     raise _Disturbed
-                order = inquiry.send(answers)
+                order = resume(inquiry.send, answers)
         except StopIteration as end:
             finding: _T = end.value
             return finding
@@ -167,7 +173,8 @@ class Conductor:
             return
         self._briefed = False
         answers = yield Ask("prepare", progress.facts)
-        self._row_bytes = 8 * answers[0]["row_floats"]
+        width = answers[0]["message_width"]
+        self._row_bytes = 8 * (row_width(width) if wanted.accounts else width + 1)
         schedule = self.network.schedule
         weights = without(schedule.weights, wanted.absent, wanted.retired)
         self._links_by_phase = np.array([len(phase.links) for phase in weights.phases])
@@ -180,7 +187,16 @@ class Conductor:
         spans = (self.seats[seat] for seat in newcomers)
         yield rewiring.rewire_order(progress, schedule, weights, back, spans)
         self._newcomers -= newcomers
+        if progress.slot or len(wanted.absent):
+            yield from self._refresh()
         self._briefed = True
+
+    def _refresh(self) -> Inquiry[None]:
+        assert self.progress.facts is not None
+        facts = yield from self._problem.refresh(self.progress.facts)
+        if facts is not self.progress.facts:
+            self.progress.facts = facts
+            yield Ask("prepare", facts)
 
     def _run_window(self) -> Inquiry[int | None]:
         """Grant the next slots. Gives the slot in which an estimate overflowed, if one did."""
@@ -203,6 +219,7 @@ class Conductor:
         progress.traffic.messages += messages
         progress.traffic.bytes += messages * self._row_bytes
         progress.traffic.skipped += count * len(membership.in_force.absent)
+        membership.accounts |= any(report["missed"] for report in reports)
         return min((r["diverged_in"] for r in reports if r["diverged_in"]), default=None)
 
     def _look(self) -> Inquiry[Review]:
@@ -226,12 +243,14 @@ class Conductor:
     def _review(self) -> Inquiry[Result | None]:
         progress, slot = self.progress, self.progress.slot
         review = yield from self._look()
+        if self._problem.live:
+            yield from self._refresh()
         last = slot >= self._last_slot
         if last or self._worth_checking(review):
             effort = 2 * slot if last else slot // 2
             situation = self._situation(review)
             found = yield from verdict.judge(self._problem, progress, review, situation, effort)
-            if last or found.name != "unconverged":
+            if last or found.final:
                 return (yield from self._finish(found))
             progress.next_check = math.ceil(slot * _CHECK_SPACING)
         progress.adapt(self.scenario, review)
@@ -247,9 +266,8 @@ class Conductor:
         if self.scenario.slots or progress.slot < max(1, progress.next_check):
             return False
         allowed = self.scenario.tolerance_in_force * max(1.0, norm(review.centre))
-        agreed = review.disagreement <= allowed and progress.slot > max(
-            self._fault_edges, default=0
-        )
+        faults_over = progress.slot > max(self._fault_edges, default=0)
+        agreed = faults_over and review.disagreement <= allowed
         return agreed or not verdict.growth(progress, review) < 1e6
 
     def _tune(self) -> Inquiry[None]:
@@ -257,7 +275,7 @@ class Conductor:
         assert progress.facts is not None
         situation = self._situation((yield from self._look()))
         tuning = yield from self._problem.tune(progress.facts, situation, progress.pace.tuning)
-        tuning = structs.replace(tuning, ceiling=tuning.ceiling * self._caution)
+        tuning = structs.replace(tuning, ceiling=tuning.ceiling * self._algorithm.caution)
         progress.pace.adopt(tuning, progress.slot)
 
     def _finish(self, found: verdict.Verdict) -> Inquiry[Result]:

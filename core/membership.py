@@ -30,12 +30,13 @@ class Lineup(Struct, frozen=True, eq=False):
     absent: Ints = field(default_factory=no_agents)
     retired: Ints = field(default_factory=no_agents)
     mixing: float = 1.0
+    accounts: bool = False
 
     def same_as(self, other: "Lineup") -> bool:
         return (
             np.array_equal(self.absent, other.absent)
             and np.array_equal(self.retired, other.retired)
-            and self.mixing == other.mixing
+            and (self.mixing, self.accounts) == (other.mixing, other.accounts)
         )
 
 
@@ -50,6 +51,8 @@ class Membership(Struct):
     retired: Ints = field(default_factory=no_agents)
     patience: int = _FIRST_PATIENCE
     """The silent slots after which a link is retired."""
+    accounts: bool = False
+    """Set from the start if links are known to fail, and otherwise once one has."""
     delay_damping: float = 1.0
     swell_damping: float = 1.0
     least_spread: float | None = None
@@ -62,7 +65,7 @@ class Membership(Struct):
 
     def wanted(self, lost: Iterable[range]) -> Lineup:
         absent = np.unique(np.concatenate([self.down, *(np.arange(s.start, s.stop) for s in lost)]))
-        return Lineup(absent, self.retired, self.delay_damping * self.swell_damping)
+        return Lineup(absent, self.retired, self.delay_damping * self.swell_damping, self.accounts)
 
     def follow_scenario(self, scenario: Scenario, outages: list[Outage], slot: int) -> None:
         """Apply the crashes and delays that the scenario sets for `slot`."""

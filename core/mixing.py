@@ -1,193 +1,153 @@
-"""The mixing step of every algorithm: Σ w_ij(k) x_j, right in the long run on links that fail."""
+"""The mixing step of every algorithm: Σ w_ij(k) x_j, with truncation numbers."""
 
-from collections.abc import Iterable
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.sparse._sparsetools import csr_matvecs
 
-from rootmesh.core.ledger import Incoming, Outgoing, Post, row_width
+from rootmesh.core.errors import RunError
 from rootmesh.core.link_log import LinkLog
-from rootmesh.core.orders import Parcel, Record, Rewire
+from rootmesh.core.orders import Parcel, Record
 from rootmesh.core.wiring import Plan, Wiring
 from rootmesh.topologies.arrays import Floats, Ints
-from rootmesh.topologies.faults import Fates
-
-_Arrival = tuple[int, Ints, Post]
-"""The slot in which messages were sent, their in-links, and the messages."""
 
 
-class Mixer:
-    """One block's links for one epoch. Injected faults act here, at the receiving end."""
+class Mixer(ABC):
+    """One block's links for one epoch."""
 
-    def __init__(
-        self,
-        order: Rewire,
-        wiring: Wiring,
-        seat: int,
-        span: range,
-        reset: Floats,
-        fates: Fates | None,
-        log: LinkLog,
-    ) -> None:
-        self.wiring = wiring
-        self.log = log
-        self._epoch, self._share = order.epoch, order.mixing
-        self._phases = len(order.weights.phases)
-        self._seat, self._agents = seat, len(span)
-        self._reset, self._fates = reset, fates
-        links, width = len(wiring.in_links), len(reset)
-        self._table = np.zeros((self._agents + links + 1 if links else 0, width))
-        self._table[-1:] = reset
-        origin = reset if reset.any() else None
-        self._out = Outgoing(len(wiring.out_links), width, origin)
-        self._receivers = wiring.in_receivers - span.start
-        self._in = Incoming(self._receivers, self._agents, self._table[self._agents : -1], origin)
-        self._delayed: dict[int, list[_Arrival]] = {}
-        self._own_post: Post | None = None
+    missed = False
+    """Whether a slot went without a parcel, and no account was kept of it."""
+
+    def __init__(self, epoch: int, wiring: Wiring, reset: Floats, log: LinkLog) -> None:
+        self.wiring, self.log = wiring, log
+        self._epoch, self._seat, self._reset = epoch, wiring.seat, reset
         self._levels_seen: Ints | None = None
         self._common_level: int | None = None
 
-    def publish(self, slot: int, phase: int, values: Floats, levels: Ints) -> dict[int, Parcel]:
+    @abstractmethod
+    def publish(self, slot: int, plan: Plan, values: Floats, levels: Ints) -> dict[int, Parcel]:
         """Post this slot's values, and give the parcels that go to other seats."""
-        plan = self.wiring.plan(phase)
-        self._own_post = None
-        if not plan.out_rows:
-            return {}
-        senders = plan.out_senders
-        post = self._out.send(
-            plan.out_links, plan.out_weights, values.take(senders, axis=0), levels[senders]
-        )
-        if self._seat in plan.out_rows:
-            self._own_post = post.only(plan.out_rows[self._seat])
-            if len(plan.out_rows) == 1:
-                return {}
-        rows = post.as_rows()
-        if not np.isfinite(rows).all():
-            return self.publish_nothing(slot, phase)
-        return {
-            seat: Parcel(self._seat, self._epoch, slot, phase, rows[part])
-            for seat, part in plan.out_rows.items()
-            if seat != self._seat
-        }
 
-    def publish_nothing(self, slot: int, phase: int) -> dict[int, Parcel]:
-        """Empty parcels, so that no neighbour waits for a block that has diverged."""
-        empty = Parcel(self._seat, self._epoch, slot, phase, np.empty((0, self._row_width)))
-        return {seat: empty for seat in self.wiring.plan(phase).out_rows if seat != self._seat}
-
-    @property
-    def _row_width(self) -> int:
-        return row_width(len(self._reset))
-
-    def fits(self, parcel: Parcel) -> bool:
-        if parcel.epoch != self._epoch or not 0 <= parcel.phase < self._phases:
-            return False
-        links = self.wiring.plan(parcel.phase).in_links_from.get(parcel.seat)
-        if links is None or parcel.seat == self._seat:
-            return False
-        return parcel.rows.shape in ((len(links), self._row_width), (0, self._row_width))
-
+    @abstractmethod
     def mix(
-        self, slot: int, phase: int, values: Floats, levels: Ints, parcels: Iterable[Parcel]
+        self, slot: int, plan: Plan, values: Floats, levels: Ints, parcels: Sequence[Parcel]
     ) -> tuple[Floats, Ints]:
         """Each agent's weighted sum, and the largest truncation number in its neighbourhood.
 
         The reset point stands in for every value with a lower truncation number.
         """
-        plan = self.wiring.plan(phase)
-        if levels is not self._levels_seen:
-            self._levels_seen = levels
-            self._common_level = int(levels[0]) if levels.min() == levels.max() else None
-            self._in.rise_to(levels)
-        if len(self._table):
-            self.log.expect(plan.in_links)
-            self._receive(slot, plan, parcels)
-            mixed, highest = self._mix_guarded(plan, values, levels)
-        elif self._common_level is not None:
-            mixed, highest = plan.matrix @ values, levels
-        else:
-            table = np.concatenate([values, self._reset[None]])
-            mixed, highest = _mix_unequal(plan.matrix, table, levels, levels)
-        if self._share < 1:
-            own = np.where((levels < highest)[:, None], self._reset, values)
-            mixed = own + self._share * (mixed - own)
-        return mixed, highest
 
-    def _mix_guarded(self, plan: Plan, values: Floats, levels: Ints) -> tuple[Floats, Ints]:
-        self._table[: self._agents] = values
-        heard = self._in.stand_in(values, levels)
-        if self._common_level is not None and not (heard != self._common_level).any():
-            mixed, highest, current = plan.matrix @ self._table, levels, None
-        else:
-            table_levels = np.concatenate([levels, heard])
-            floor = self._in.agent_levels
-            mixed, highest = _mix_unequal(plan.matrix, self._table, table_levels, floor)
-            current = (heard == highest[self._receivers])[plan.in_links]
-        self._in.use(plan.in_links, plan.in_weights, current)
-        if (instalment := self._in.instalment()) is not None:
-            mixed += instalment
-        return mixed, highest
+    @abstractmethod
+    def _row_width(self, parcel: Parcel) -> int: ...
 
-    def _receive(self, slot: int, plan: Plan, parcels: Iterable[Parcel]) -> None:
-        arrivals = self._delayed.pop(slot, [])
-        posted: list[_Arrival] = []
-        if self._own_post is not None:
-            posted.append((slot, plan.in_links_from[self._seat], self._own_post))
-        by_slot: dict[int, list[Parcel]] = {}
-        for parcel in parcels:
-            if len(parcel.rows):
-                by_slot.setdefault(parcel.slot, []).append(parcel)
-        for sent, group in by_slot.items():
-            links = [self.wiring.plan(p.phase).in_links_from[p.seat] for p in group]
-            rows = np.concatenate([parcel.rows for parcel in group])
-            posted.append((sent, np.concatenate(links), Post.from_rows(rows)))
-        for arrival in posted:
-            arrivals += self._inject_faults(slot, arrival)
-        for sent, links_heard, post in sorted(arrivals, key=lambda arrival: arrival[0]):
-            self.log.hear(links_heard, slot)
-            self._in.hear(links_heard, post, sent, late=sent < slot)
+    def publish_nothing(self, slot: int, plan: Plan) -> dict[int, Parcel]:
+        """Empty parcels, so that no neighbour waits for a block that has diverged."""
+        empty = Parcel(self._seat, self._epoch, slot, plan.phase, None, np.empty((0, 1)))
+        return {seat: empty for seat in plan.out_rows if seat != self._seat}
 
-    def _inject_faults(self, slot: int, arrival: _Arrival) -> list[_Arrival]:
-        """Drop what the scenario loses, hold what it delays, and give what is due now."""
-        sent, links, post = arrival
-        if self._fates is None or (delays := self._fates.delays(sent)) is None:
-            return [arrival]
-        delays = delays[links]
-        due_now = []
-        for delay in np.flatnonzero(np.bincount(delays + 1)[1:]).tolist():
-            rows = np.flatnonzero(delays == delay)
-            part = (sent, links[rows], post.only(rows))
-            if sent + delay <= slot:
-                due_now.append(part)
-            else:
-                self._delayed.setdefault(sent + delay, []).append(part)
-        return due_now
-
-    def _saved_parts(self) -> dict[str, Any]:
-        return {"out": self._out, "in": self._in, "log": self.log}
+    def fits(self, parcel: Parcel) -> bool:
+        if parcel.epoch != self._epoch or not 0 <= parcel.phase < self.wiring.phases:
+            return False
+        plan = self.wiring.plan(parcel.phase)
+        if parcel.seat not in plan.sources:
+            return False
+        links = len(plan.in_links_from[parcel.seat])
+        return parcel.rows.shape == (links, self._row_width(parcel)) or not len(parcel.rows)
 
     def save(self) -> Record:
-        saved: Record = {
-            label: {name: getattr(part, name) for name in part.SAVED}
-            for label, part in self._saved_parts().items()
+        return {}
+
+    def restore(self, saved: Record) -> None:  # noqa: B027
+        """Take up what `save` gave."""
+
+    def _note_levels(self, levels: Ints) -> None:
+        self._levels_seen = levels
+        self._common_level = int(levels[0]) if levels.min() == levels.max() else None
+
+
+class PlainMixer(Mixer):
+    """Links without accounts, for as long as none has failed."""
+
+    def __init__(self, epoch: int, wiring: Wiring, reset: Floats, log: LinkLog) -> None:
+        super().__init__(epoch, wiring, reset, log)
+        self._latest: dict[int, dict[int, Parcel]] = {}
+        """By phase and seat."""
+        self._room = self._sums = np.empty((0, 0))
+
+    def publish(self, slot: int, plan: Plan, values: Floats, levels: Ints) -> dict[int, Parcel]:
+        if levels is not self._levels_seen:
+            self._note_levels(levels)
+        if not plan.out_rows:
+            return {}
+        rows, level = values.take(plan.out_senders, 0), self._common_level
+        if level is None:
+            rows = np.column_stack([rows, levels[plan.out_senders]])
+        return {
+            seat: Parcel(self._seat, self._epoch, slot, plan.phase, level, rows[part])
+            for seat, part in plan.out_rows.items()
         }
-        saved["delayed"] = [
-            (due, sent, links, post.as_rows())
-            for due, arrivals in self._delayed.items()
-            for sent, links, post in arrivals
-        ]
-        return saved
 
-    def restore(self, saved: Record) -> None:
-        for label, part in self._saved_parts().items():
-            for name in part.SAVED:
-                getattr(part, name)[...] = saved[label][name]
-        for due, sent, links, rows in saved["delayed"]:
-            self._delayed.setdefault(due, []).append((sent, links, Post.from_rows(rows)))
+    def mix(
+        self, slot: int, plan: Plan, values: Floats, levels: Ints, parcels: Sequence[Parcel]
+    ) -> tuple[Floats, Ints]:
+        level = self._common_level
+        if not plan.sources and level is not None:
+            return weighted_sums(plan.matrix, values), levels
+        latest = self._latest.setdefault(plan.phase, {})
+        arrived, alike = 0, level is not None
+        for parcel in parcels:
+            if parcel.slot == slot and parcel.phase == plan.phase and len(parcel.rows):
+                latest[parcel.seat] = parcel
+                arrived += 1
+                alike = alike and parcel.level == level
+        if arrived < len(plan.sources):
+            self.missed = True
+        elif alike:
+            return self._mix_alike(plan, values, [latest[s].rows for s in plan.sources]), levels
+        heard = [self._heard(plan, seat, values, levels) for seat in plan.sources]
+        table = np.concatenate([values, *(rows for rows, _ in heard), self._reset[None]])
+        table_levels = np.concatenate([levels, *(theirs for _, theirs in heard)])
+        return mix_unequal(plan.matrix, table, table_levels, levels)
+
+    def _mix_alike(self, plan: Plan, values: Floats, heard: list[Floats]) -> Floats:
+        # The last sums were given room below them. An algorithm that made them its new values in
+        # place has thereby built most of the table, which saves a large block a copy.
+        agents, width = values.shape
+        if values is self._sums:
+            table = self._room
+            np.concatenate(heard, out=table[agents : plan.matrix.shape[1]])
+        else:
+            table = np.concatenate([values, *heard])
+        self._room = np.zeros((agents + len(self.wiring.in_links), width))
+        self._sums = weighted_sums(plan.matrix, table, self._room[:agents])
+        return self._sums
+
+    def _heard(self, plan: Plan, seat: int, values: Floats, levels: Ints) -> tuple[Floats, Ints]:
+        """The last values from a seat with their truncation numbers, or the receivers' own."""
+        if (parcel := self._latest[plan.phase].get(seat)) is None:
+            receivers = self.wiring.in_receivers[plan.in_links_from[seat]] - self.wiring.span.start
+            return values[receivers], levels[receivers]
+        if parcel.level is None:
+            return parcel.rows[:, :-1], parcel.rows[:, -1].astype(np.int64)
+        return parcel.rows, np.full(len(parcel.rows), parcel.level)
+
+    def _row_width(self, parcel: Parcel) -> int:
+        return len(self._reset) + (parcel.level is None)
 
 
-def _mix_unequal(
+def weighted_sums(matrix: csr_array, table: Floats, zeros: Floats | None = None) -> Floats:
+    """`matrix @ table`, without the checks that cost a small block more than its sums do."""
+    (agents, height), width = matrix.shape, table.shape[1]
+    if len(table) < height:
+        raise RunError("The algorithm's message must have a row for each agent.")
+    sums = np.zeros((agents, width)) if zeros is None else zeros
+    csr_matvecs(agents, height, width, matrix.indptr, matrix.indices, matrix.data, table, sums)
+    return sums
+
+
+def mix_unequal(
     matrix: csr_array, table: Floats, table_levels: Ints, floor: Ints
 ) -> tuple[Floats, Ints]:
     """Mix where truncation numbers differ. The table's last row is the reset point."""
@@ -196,4 +156,4 @@ def _mix_unequal(
     behind = entry_levels < np.repeat(highest, np.diff(matrix.indptr))
     indices = np.where(behind, len(table) - 1, matrix.indices)
     redirected = csr_array((matrix.data, indices, matrix.indptr), (len(highest), len(table)))
-    return redirected @ table, highest
+    return weighted_sums(redirected, table), highest

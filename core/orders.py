@@ -43,6 +43,8 @@ class Rewire(Struct, frozen=True, tag=True):
     level: int
     mixing: float
     """The share of W(k) in use: agents mix with (1 − mixing) I + mixing W(k)."""
+    accounts: bool
+    """Whether links keep accounts of what they lose."""
 
     def for_span(self, span: range) -> "Rewire":
         """The order with only the links that a block of these agents needs."""
@@ -91,6 +93,8 @@ class Parcel(Struct, frozen=True):
     epoch: int
     slot: int
     phase: int
+    level: int | None
+    """The truncation number of every row, or None if each row ends with its own."""
     rows: Floats
     """A row for each link of that phase between the two blocks, or none from a diverged block."""
 

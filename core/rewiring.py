@@ -52,6 +52,7 @@ def rewire_order(
         centre=centre if centre is not None else np.empty(0),
         level=progress.pace.level,
         mixing=lineup.mixing,
+        accounts=lineup.accounts,
     )
 
 

@@ -1,5 +1,7 @@
 """The simulator: one block holds every agent, and orders are calls."""
 
+import numpy as np
+
 from rootmesh.core.block import Block, Position
 from rootmesh.core.conductor import Conductor
 from rootmesh.core.orders import Order, Record, Window
@@ -23,6 +25,7 @@ def simulate(conductor: Conductor, watch: Watch | None = None) -> Result:
             watch(Snapshot(conductor))
 
 
+@np.errstate(all="ignore")
 def _carry_out(block: Block, order: Order) -> Record:
     if not isinstance(order, Window):
         return block.obey(order)

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from rootmesh.core.ledger import Links
 from rootmesh.topologies.arrays import Floats, Ints
-from rootmesh.topologies.weights import Weights
+from rootmesh.topologies.weights import Phase, Weights
 
 _PLANNED_AHEAD = 16
 
@@ -17,8 +17,9 @@ _PLANNED_AHEAD = 16
 class Plan:
     """One phase, ready to run."""
 
+    phase: int
     matrix: csr_array
-    """Sums rows of the table [own values; last value on each in-link; reset point]. An agent takes
+    """Sums rows of a table: the agents' own values, and then those of the in-links. An agent takes
     itself first and then its neighbours by number, so packing cannot change the rounding."""
     out_links: Links
     out_weights: Floats
@@ -28,31 +29,39 @@ class Plan:
     in_links: Links
     in_weights: Floats
     in_links_from: dict[int, Ints]
+    sources: tuple[int, ...]
+    """The other seats that send in this phase, in order."""
 
 
 class Wiring:
-    """A link that can fail is *guarded*: it has accounts and a row in the table."""
+    """Links between seats are listed, and so are those inside this one if they can fail.
 
-    def __init__(self, weights: Weights, seats: list[range], seat: int, guard_all: bool) -> None:
-        self._weights = weights
-        self._span = span = seats[seat]
+    With accounts, the table has a row for every listed in-link and one for the reset point.
+    Without, it has rows for a phase's in-links alone, seat after seat.
+    """
+
+    def __init__(
+        self, weights: Weights, seats: list[range], seat: int, accounts: bool, all_fail: bool
+    ) -> None:
+        self._weights, self._accounts = weights, accounts
+        self.seat, self.phases = seat, len(weights.phases)
+        self.span = span = seats[seat]
         self._seat_starts = np.array([block.start for block in seats] + [weights.agents])
         sends = (weights.senders >= span.start) & (weights.senders < span.stop)
         self._receives = (weights.receivers >= span.start) & (weights.receivers < span.stop)
-        guarded = (sends != self._receives) | guard_all
-        self.out_links = np.flatnonzero(sends & guarded)
-        self.in_links = np.flatnonzero(self._receives & guarded)
+        listed = (sends != self._receives) | all_fail
+        self.out_links = np.flatnonzero(sends & listed)
+        self.in_links = np.flatnonzero(self._receives & listed)
         self.in_senders = weights.senders[self.in_links]
         self.in_receivers = weights.receivers[self.in_links]
-        self.sources = set(np.unique(self._seat_of(self.in_senders)).tolist()) - {seat}
         self._plans: dict[int, Plan] = {}
         for phase in range(min(len(weights.phases), _PLANNED_AHEAD)):
             self.plan(phase)
 
     def plan(self, phase: int) -> Plan:
-        if phase not in self._plans:
-            self._plans[phase] = self._make_plan(phase)
-        return self._plans[phase]
+        if (plan := self._plans.get(phase)) is None:
+            plan = self._plans[phase] = self._make_plan(phase)
+        return plan
 
     def _seat_of(self, agents: Ints) -> Ints:
         return np.searchsorted(self._seat_starts, agents, side="right") - 1
@@ -64,23 +73,30 @@ class Wiring:
         out_table = phase.links[out_used]
         cuts = np.searchsorted(self._weights.receivers[out_table], self._seat_starts).tolist()
         from_seat = self._seat_of(self.in_senders[in_links])
+        seats = np.unique(from_seat).tolist()
+        places, height = in_links, len(self.in_links) + 1
+        if not self._accounts:
+            places, height = from_seat.argsort(kind="stable").argsort(), len(in_links)
         return Plan(
-            matrix=self._matrix(phase.links, phase.weights, in_used, in_links),
+            phase=index,
+            matrix=self._matrix(phase, in_used, places, height),
             out_links=_whole_or(out_links, len(self.out_links)),
             out_weights=phase.weights[out_used],
-            out_senders=self._weights.senders[out_table] - self._span.start,
+            out_senders=self._weights.senders[out_table] - self.span.start,
             out_rows={seat: slice(a, b) for seat, (a, b) in enumerate(pairwise(cuts)) if a < b},
             in_links=_whole_or(in_links, len(self.in_links)),
             in_weights=phase.weights[in_used],
-            in_links_from={s: in_links[from_seat == s] for s in np.unique(from_seat).tolist()},
+            in_links_from={s: in_links[from_seat == s] for s in seats},
+            sources=tuple(seat for seat in seats if seat != self.seat),
         )
 
-    def _matrix(self, links: Ints, weights: Floats, in_used: Ints, in_links: Ints) -> csr_array:
-        agents = len(self._span)
-        columns = self._weights.senders[links] - self._span.start
-        columns[in_used] = agents + in_links
+    def _matrix(self, phase: Phase, in_used: Ints, places: Ints, height: int) -> csr_array:
+        """`places` are the used in-links' rows among the `height` that follow the agents' own."""
+        agents, links, weights = len(self.span), phase.links, phase.weights
+        columns = self._weights.senders[links] - self.span.start
+        columns[in_used] = agents + places
         mixed = self._receives[links] & (weights > 0)
-        rows = self._weights.receivers[links[mixed]] - self._span.start
+        rows = self._weights.receivers[links[mixed]] - self.span.start
         columns, weights = columns[mixed], weights[mixed]
         starts = np.zeros(agents + 1, np.int32)
         np.cumsum(np.bincount(rows, minlength=agents) + 1, out=starts[1:])
@@ -88,18 +104,17 @@ class Wiring:
         indices = np.empty(starts[-1], np.int32)
         entries[starts[:-1]] = 1 - np.bincount(rows, weights, agents)
         indices[starts[:-1]] = np.arange(agents)
-        places = np.arange(len(rows)) + rows + 1
-        entries[places], indices[places] = weights, columns
-        table_rows = agents + len(self.in_links) + 1 if len(self.in_links) else agents
-        return csr_array((entries, indices, starts), shape=(agents, table_rows))
+        after_diagonal = np.arange(len(rows)) + rows + 1
+        entries[after_diagonal], indices[after_diagonal] = weights, columns
+        return csr_array((entries, indices, starts), shape=(agents, agents + height))
 
 
-def _common(used: Ints, guarded: Ints) -> tuple[Ints, Ints]:
+def _common(used: Ints, listed: Ints) -> tuple[Ints, Ints]:
     """Where the links that are in both ascending lists stand in each."""
-    if not len(guarded):
-        return guarded, guarded
-    places = np.searchsorted(guarded, used).clip(max=len(guarded) - 1)
-    found = np.flatnonzero(guarded[places] == used)
+    if not len(listed):
+        return listed, listed
+    places = np.searchsorted(listed, used).clip(max=len(listed) - 1)
+    found = np.flatnonzero(listed[places] == used)
     return found, places[found]
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import Scenario
 from rootmesh.node import memory
@@ -22,7 +24,7 @@ from rootmesh.transport.dialling import Dialler, KeyCheck
 from rootmesh.transport.effects import Say, StateFolder, Store, read_stored
 from rootmesh.transport.keys import Key
 from rootmesh.transport.looping import Loop
-from rootmesh.transport.sockets import Socket, Sockets, readable, send, waiting
+from rootmesh.transport.sockets import Socket, Sockets, readable, receive_soon, send, waiting
 
 _TURN = 0.02
 """Seconds of work after which the event loop gets a turn."""
@@ -47,7 +49,7 @@ def serve(
     reserve_descriptors(0, "a node")
     _prepare_state(setup.state)
     remembered = memory.Memory(read_stored(setup.state, memory.FILES))
-    with Sockets(setup.key) as sockets:
+    with Sockets(setup.key) as sockets, np.errstate(all="ignore"):
         publisher = sockets.publisher()
         listener = Listener(publisher, setup.bind, setup.advertise, say)
         route = await_route(setup.options, say, leaving) if listener.follows_route else ""
@@ -151,27 +153,32 @@ class _Shell:
         self._serve_neighbours()
 
     def _serve_neighbours(self) -> None:
-        node = self._node
-        began = self._busy_since = time.monotonic()
+        """Work for a turn. Parcels are awaited right here, as the event loop costs too much."""
+        node, subscriber = self._node, self._subscriber
+        began = now = time.monotonic()
         self._read_neighbours()
         used = self._carry_out(node.take_actions())
-        while node.ready and self._busy_since - began < _TURN:
-            node.work()
-            used |= self._carry_out(node.take_actions())
-            self._busy_since = time.monotonic()
-            self._read_neighbours()
-            used |= self._carry_out(node.take_actions())
-        self._busy_since = None
-        if node.ready or ((used or self._told) and self._wake_up_swallowed()):
+        while now - began < _TURN:
+            if node.ready:
+                self._busy_since = now
+                node.work()
+                self._busy_since, now = None, time.monotonic()
+            elif node.mid_window and (frame := receive_soon(subscriber)) is not None:
+                now = time.monotonic()
+                node.from_peer(frame, now)
+            else:
+                break
+            if actions := node.take_actions():
+                used = self._carry_out(actions)
+        unread = readable(subscriber) or ((used or self._told) and self._wake_up_swallowed())
+        if node.ready or unread:
             self._loop.soon(self._serve_all)
 
     def _wake_up_swallowed(self) -> bool:
         """Using a socket can consume the signal that a frame has come."""
         with self._lock:
             told, self._told = self._told, False
-            return readable(self._publisher) or (
-                told and (readable(self._dealer) or readable(self._subscriber))
-            )
+            return readable(self._publisher) or (told and readable(self._dealer))
 
     def _carry_out(self, actions: Iterable[Action]) -> bool:
         used = False

@@ -59,7 +59,7 @@ class Exchange:
         self._late: list[Parcel] = []
         self._owed: dict[int, set[int]] = {}
         """By slot, the seats that it was finished without."""
-        self._expected: set[int] = set()
+        self._expected: tuple[int, ...] = ()
         self._done_without: set[int] = set()
         self.awaited: set[int] = set()
         self.run_finished = False
@@ -113,7 +113,7 @@ class Exchange:
         """Finish the slot with what has come."""
         slot = self._slot + 1
         arrived = self._early.pop(slot, {})
-        if missing := self._expected - arrived.keys():
+        if missing := {seat for seat in self._expected if seat not in arrived}:
             self._owed[slot] = missing
             self._tally.missed += len(missing - self._done_without)
             self._done_without |= missing

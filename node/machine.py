@@ -132,6 +132,10 @@ class Node:
             return False
         return self._to_load is not None or (self._seat is not None and self._seat.ready)
 
+    @property
+    def mid_window(self) -> bool:
+        return self._seat is not None and self._seat.in_window
+
     def work(self) -> None:
         try:
             if self._to_load is not None:

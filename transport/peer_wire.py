@@ -4,13 +4,13 @@ Topics have a fixed length, because ZeroMQ matches them by prefix. Decoding rais
 """
 
 import struct
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-import msgpack
 import msgspec
 import numpy as np
 
 from rootmesh.core.orders import Parcel
+from rootmesh.topologies.arrays import Floats
 from rootmesh.transport.messages import RUN_BYTES, Whole
 
 EVERYONE = 0xFFFFFFFF
@@ -18,6 +18,7 @@ _TOPIC = struct.Struct(f">{RUN_BYTES}sI")
 _REQUEST = struct.Struct(f">{RUN_BYTES}sIcIQ")
 _PARCEL, _RESENT, _PULSE, _ASKING = b"P", b"R", b"H", b"?"
 _FLOAT = np.dtype("<f8")
+_pack = msgspec.msgpack.encode
 
 
 class Pulse(NamedTuple):
@@ -32,7 +33,10 @@ class Pulse(NamedTuple):
     finished: bool
 
 
-_read_parcel = msgspec.msgpack.Decoder(tuple[Whole, Whole, Whole, Whole, Whole, bytes]).decode
+_Level = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+_read_parcel = msgspec.msgpack.Decoder(
+    tuple[Whole, Whole, Whole, Whole, _Level | None, Whole, bytes]
+).decode
 _read_pulse = msgspec.msgpack.Decoder(Pulse).decode
 
 
@@ -41,13 +45,24 @@ def topic(run: bytes, receiver: int) -> bytes:
 
 
 def encode_parcel(run: bytes, receiver: int, parcel: Parcel) -> bytes:
+    """Rows that are not finite are left out, since the receiver would drop the whole parcel."""
     rows = parcel.rows.astype(_FLOAT, copy=False)
-    fields = (parcel.seat, parcel.epoch, parcel.slot, parcel.phase, rows.shape[1], rows.tobytes())
-    return b"".join((_TOPIC.pack(run, receiver), _PARCEL, msgpack.packb(fields)))
+    floats = rows.tobytes()
+    header = (parcel.seat, parcel.epoch, parcel.slot, parcel.phase, parcel.level, rows.shape[1])
+    body = _pack((*header, floats if _finite(floats) else b""))
+    return b"".join((_TOPIC.pack(run, receiver), _PARCEL, body))
+
+
+def _finite(floats: bytes) -> bool:
+    # Only a float whose last byte is one of these can be infinite, so NumPy is seldom needed.
+    signs = floats[7::8]
+    if 0x7F not in signs and 0xFF not in signs:
+        return True
+    return bool(np.isfinite(np.frombuffer(floats, _FLOAT)).all())
 
 
 def encode_pulse(run: bytes, pulse: Pulse) -> bytes:
-    return b"".join((_TOPIC.pack(run, EVERYONE), _PULSE, msgpack.packb(pulse)))
+    return b"".join((_TOPIC.pack(run, EVERYONE), _PULSE, _pack(pulse)))
 
 
 def as_resent(frame: bytes) -> bytes:
@@ -63,11 +78,11 @@ def decode(frame: bytes) -> Parcel | Pulse:
     kind, body = frame[_TOPIC.size : _TOPIC.size + 1], memoryview(frame)[_TOPIC.size + 1 :]
     try:
         if kind in (_PARCEL, _RESENT):
-            seat, epoch, slot, phase, width, floats = _read_parcel(body)
-            rows = np.frombuffer(floats, _FLOAT).reshape(-1, width)
-            if not np.isfinite(rows).all():
-                raise ValueError("malformed: not finite")
-            return Parcel(seat, epoch, slot, phase, rows)
+            seat, epoch, slot, phase, level, width, floats = _read_parcel(body)
+            if not width or len(floats) % (8 * width) or not _finite(floats):
+                raise ValueError("malformed: not whole rows of finite numbers")
+            rows: Floats = np.ndarray((len(floats) // (8 * width), width), _FLOAT, floats)
+            return Parcel(seat, epoch, slot, phase, level, rows)
         if kind == _PULSE:
             return _read_pulse(body)
     except (msgspec.DecodeError, OverflowError, RecursionError) as error:

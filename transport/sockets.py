@@ -21,6 +21,7 @@ Socket = zmq.Socket[bytes]
 _QUEUED_FRAMES = 1000
 _LINGER_MS = 500
 _CONNECT_MS = 3000
+_SOON_MS = 20
 _BACKLOG = 4096
 _MOST_AT_ONCE = 2000
 # pyzmq's enums cost more than the calls that they are passed to.
@@ -83,7 +84,9 @@ class Sockets:
         return socket
 
     def subscriber(self) -> Socket:
-        return self._dialling(zmq.SUB)
+        socket = self._dialling(zmq.SUB)
+        socket.rcvtimeo = _SOON_MS
+        return socket
 
     def handshakes(self, socket: Socket) -> Socket:
         """A socket that tells how the handshakes of another end. It must be read."""
@@ -143,6 +146,14 @@ def waiting(socket: Socket) -> Iterator[bytes]:
         if not readable(socket):
             return
         yield socket.recv(_NOBLOCK)
+
+
+def receive_soon(subscriber: Socket) -> bytes | None:
+    """The next frame, if it comes within a few milliseconds."""
+    try:
+        return subscriber.recv()
+    except zmq.Again:
+        return None
 
 
 def waiting_by_sender(router: Socket) -> Iterator[tuple[bytes, bytes]]:

@@ -10,9 +10,9 @@ from rootmesh.coordinator.daemon import Hooks, new_run, serve, stored_run
 from rootmesh.coordinator.gathering import Rules
 from rootmesh.core.network import Network
 from rootmesh.core.preparation import network_of
-from rootmesh.core.result import Result
 from rootmesh.core.scenario import Scenario
 from rootmesh.interrupts import stopping_on_signals
+from rootmesh.saving import save_numbers
 from rootmesh.transport import addresses
 from rootmesh.transport.descriptors import reserve_descriptors
 from rootmesh.transport.keys import read_key
@@ -33,21 +33,19 @@ def execute(arguments: Namespace) -> int:
         seats = checkpoints.charter.seats
         reserve_descriptors(seats, f"a coordinator of {seats:,} nodes")
 
-        def deliver(result: Result) -> None:
-            bar.close()
-            console.close(result, folder)
-
         with Sockets(key) as sockets:
             router = sockets.router()
             bound = listen(router, bind)
-            hooks = Hooks(console.say, bar.enter_context(console.progress_bar()), deliver)
+            watch = bar.enter_context(console.watching(arguments.live))
+            hooks = Hooks(console.say, watch, lambda result: save_numbers(result, folder))
             with stopping_on_signals(hooks.stopping.set):
                 console.say(f"Listening on {bound}")
                 if continuing:
                     console.say(f"Continuing the run in {folder}.")
                 rules = Rules(arguments.wait)
                 result = serve(scenario, network, checkpoints, rules, router, state, hooks)
-    return 0 if result.converged else 1
+        bar.close()
+        return console.present(result, folder)
 
 
 def _choose_folder(

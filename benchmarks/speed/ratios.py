@@ -60,7 +60,7 @@ def simulator():
 
 
 def daemons():
-    for agents, slots, their_slots in [(8, 5000, 1000), (32, 1500, 150)]:
+    for agents, slots, their_slots in [(8, 3000, 1500), (32, 800, 300)]:
         if peers.available("disropt"):
             ours, theirs = rates(
                 agents,
@@ -73,9 +73,9 @@ def daemons():
         ours, theirs = rates(
             32,
             (rootmesh_side(rootmesh.run, 32, 10_000), 10_000),
-            (lambda: peers.under_mpi("mpi4py", 32, 2000), 2000),
+            (lambda: peers.under_mpi("mpi4py", 32, 1500), 1500),
         )
         report("run / bare mpi4py loop, 32 agents", ours / theirs, "≥", 3, versus(ours, theirs))
-    sides = [(rootmesh_side(how, 100_000, 600), 600) for how in (rootmesh.run, rootmesh.simulate)]
+    sides = [(rootmesh_side(how, 100_000, 400), 400) for how in (rootmesh.run, rootmesh.simulate)]
     ours, alone = rates(100_000, *sides)
     report("run / simulator, 100,000 agents", ours / alone, "≥", 1.3, versus(ours, alone))

@@ -29,14 +29,14 @@ class Slot:
         """k, counted from 1."""
         self.highest = highest
         """σ̂, the largest truncation number in each agent's neighbourhood."""
-        self.step: float | Floats = float(steering.steps[index])
+        self.step: float | Floats = steering.steps.item(index)
         """γ(k): a number, or a column with a row per agent."""
         if steering.tuned_level is not None and highest.max() > steering.tuned_level:
             self.step = self.step * 0.5 ** self._beyond_tuning(highest)[:, None]
 
     def observe(self, x: Floats) -> Floats:
         """Each agent's noisy observation at its row of `x`, times the common gain."""
-        perturbation = float(self._steering.perturbations[self._index])
+        perturbation = self._steering.perturbations.item(self._index)
         observed = self._problem.observe(x, self.number, perturbation)
         gain = self._steering.gain
         if gain is None:
@@ -72,6 +72,9 @@ class Algorithm(ABC):
     """The problems that it solves."""
     caution: ClassVar[float] = 1.0
     """The share of DSAAWET's largest automatic step that it can bear."""
+    forgets: ClassVar[bool] = False
+    """Whether a few wrongly mixed slots fade by themselves. If so, links keep no accounts until
+    one has failed."""
 
     def __init__(self, problem: LocalProblem, reset: Floats) -> None:
         self.problem = problem

@@ -5,6 +5,8 @@ import numpy as np
 from rootmesh.core.algorithms.base import Algorithm, Slot, State
 from rootmesh.topologies.arrays import Floats, Ints
 
+_FEW_AGENTS = 32
+
 
 class Dsaawet(Algorithm):
     """x_i ← Σ_j w_ij x_j + γ O_i, or x* if a neighbour has truncated more often or x_i leaves the
@@ -12,6 +14,7 @@ class Dsaawet(Algorithm):
     """
 
     kinds = ("root", "minimize", "pca")
+    forgets = True
 
     def start(self, x: Floats) -> State:
         return {"x": x, "truncations": np.zeros(len(x), np.int64)}
@@ -34,7 +37,10 @@ def truncate(candidate: Floats, levels: Ints, slot: Slot, reset: Floats) -> Ints
     if highest is not levels:
         candidate[levels < highest] = reset
     # No norm exceeds this, which is much quicker to find than the norms are.
-    ceiling = max(candidate.max(), -candidate.min()) * candidate.shape[1] ** 0.5
+    if len(candidate) <= _FEW_AGENTS:
+        ceiling = float(np.vdot(candidate, candidate)) ** 0.5
+    else:
+        ceiling = max(candidate.max(), -candidate.min()) * candidate.shape[1] ** 0.5
     # Each test asks whether a norm is inside, so that NaN counts as outside.
     if ceiling < slot.least_bound or ceiling < slot.bound(highest.min()):
         return highest

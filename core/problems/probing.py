@@ -69,8 +69,8 @@ class Slopes:
     directions: Floats
     samples: Floats
     """The Jacobian times each direction, for each group of observations."""
-    bends: Floats
-    """The mean of the two ends of each secant, less the value in the middle."""
+    ends: Floats
+    """The value at the far and at the near end of each secant, less the value in the middle."""
 
     @property
     def whole(self) -> bool:
@@ -87,7 +87,7 @@ class Slopes:
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.samples).all() and np.isfinite(self.bends).all())
+        return bool(np.isfinite(self.samples).all() and np.isfinite(self.ends).all())
 
     @property
     def stable(self) -> bool:
@@ -151,8 +151,8 @@ def _secants(
         points = np.vstack([centre, centre + radius * directions, centre - radius * directions])
         means = yield from prober.means(points, groups, repeats)
         ahead, behind = np.split(means[:, 1:], 2, axis=1)
-        bends = ((ahead + behind) / 2 - means[:, :1]).mean(axis=0)
-        return Slopes(radius, directions, (ahead - behind) / (2 * radius), bends)
+        ends = (np.array([ahead, behind]) - means[:, :1]).mean(axis=1)
+        return Slopes(radius, directions, (ahead - behind) / (2 * radius), ends)
 
     if len(centre) <= WHOLE_JACOBIAN_UP_TO:
         return (yield from along(np.eye(len(centre))))
@@ -170,5 +170,5 @@ def _secants(
         radius,
         np.concatenate([slopes.directions for slopes in found]),
         np.concatenate([slopes.samples for slopes in found], axis=1),
-        np.concatenate([slopes.bends for slopes in found]),
+        np.concatenate([slopes.ends for slopes in found], axis=1),
     )

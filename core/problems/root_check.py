@@ -115,7 +115,7 @@ def _inspect(
     if distance > allowed + 3 * uncertainty:
         push, doubt = yield from _push_back(prober, slopes, _OVERSHOOT * step[None], 1)
         return flawed(_NO_ROOT) if push < -3 * doubt else (found, False)
-    if distance + uncertainty > allowed or not _axes_point_inwards(slopes, residual):
+    if distance + uncertainty > allowed or not _axes_point_inwards(slopes, residual, steps):
         return found, False
     if distance < 1e-6 * radius:
         return found, True
@@ -127,15 +127,18 @@ def _inspect(
     return found, push > 1.5 * doubt
 
 
-def _axes_point_inwards(slopes: Slopes, residual: Floats) -> bool:
+def _axes_point_inwards(slopes: Slopes, residual: Floats, steps: Floats) -> bool:
     """Whether, from both ends of each secant, Newton's step leads back towards the centre."""
     if not slopes.whole:
         return True
-    middle, half = residual + slopes.bends, slopes.radius * slopes.images
-    ahead, behind = (np.diag(slopes.newton(middle + side)[0]) for side in (half, -half))
+    ahead, behind = (np.diag(slopes.newton(residual + end)[0]) for end in slopes.ends)
+    step, doubt = steps.mean(axis=0), steps.std(axis=0, ddof=1) / len(steps) ** 0.5
+    # On the flat side of a lopsided function, noise or rounding alone can give the right sign.
+    lopsided = np.abs((ahead + behind) / 2 - step) > slopes.radius / 4
+    margin = lopsided * (4 * doubt + 1e-6 * np.abs(step))
     # Along a line of roots the function is flat, and says nothing either way.
     sloped = np.diag(slopes.newton(slopes.images)[0]) < -0.999
-    return bool(((ahead < 0) & (behind > 0))[sloped].all())
+    return bool(((ahead < -margin) & (behind > margin))[sloped].all())
 
 
 def _push_back(

@@ -57,6 +57,8 @@ class LocalRegression(LocalProblem):
         return rows[~held], rows[held]
 
     def prepare(self, facts: Record) -> None:
+        if self.facts:
+            return  # The facts never change, and the sums take long.
         super().prepare(facts)
         self._basis = Basis.from_record(facts["basis"])
         agents, size = len(self.span), self._basis.size

@@ -71,7 +71,7 @@ def test_the_command_writes_tables_and_plots(tmp_path, capsys):
     assert main(["compare", "sensors", "--set", "slots=60", *options, "--out", str(tmp_path)]) == 0
     rows = list(csv.DictReader((tmp_path / "comparison.csv").read_text().splitlines()))
     assert [row["network.kind"] for row in rows] == ["ring", "star"] * 2
-    assert [float(row["bytes"]) for row in rows[:2]] == [60 * 16 * 64, 60 * 14 * 64]
+    assert [float(row["bytes"]) for row in rows[:2]] == [60 * 16 * 32, 60 * 14 * 32]
     assert len((tmp_path / "runs.csv").read_text().splitlines()) == 9
     assert (tmp_path / "error_by_bytes.png").read_bytes().startswith(b"\x89PNG")
     assert (tmp_path / "report.html").read_text().count("<svg") == 2

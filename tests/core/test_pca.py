@@ -58,7 +58,7 @@ def test_components_and_their_variance(tables):
 def test_survivors_are_centred_on_their_own_mean(tables, standardize):
     tables = [*tables[:4], tables[4] + [0, 0, 0, 60], tables[5]]
     crash = {"kind": "crash", "agents": [4], "first": 1000}
-    result = pca(data=tables, standardize=standardize, faults=[crash], slots=6000)
+    result = pca(data=tables, standardize=standardize, faults=[crash], slots=10_000)
     expected = eigenvectors(np.vstack(tables[:4] + tables[5:]), standardize)[0]
     assert np.delete(errors_up_to_sign(result, expected), 4).max() < 0.02
     assert result.converged

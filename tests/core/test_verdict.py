@@ -13,6 +13,10 @@ NO_SOLUTION = {
     "fading": ("root", lambda a, x, rng: np.exp(-x)),
     "fading slowly": ("root", lambda a, x, rng: 1 / (1 + x**2)),
     "fading in one axis": ("root", lambda a, x, rng: np.c_[900 - x[:, :2], np.exp(-x[:, 2])]),
+    "fading in noise": (
+        "root",
+        lambda a, x, rng: np.c_[900 - x[:, :2], np.exp(-x[:, 2])] + rng.normal(0, 0.1, x.shape),
+    ),
     "flat": ("root", lambda a, x, rng: 0 * x + np.exp(-((x - 99) ** 2))),
     "maximum": ("minimize", lambda a, x, rng: -(x**2).sum(axis=1)),
     "saddle": ("minimize", lambda a, x, rng: x**2 @ [1, 1, -1]),

@@ -28,7 +28,7 @@ MESSAGES = [
 ]
 FRAMES = [
     *map(wire.encode, MESSAGES),
-    peer_wire.encode_parcel(RUN, 1, Parcel(0, 1, 2, 0, np.ones((2, 4)))),
+    peer_wire.encode_parcel(RUN, 1, Parcel(0, 1, 2, 0, 3, np.ones((2, 4)))),
     peer_wire.encode_pulse(RUN, peer_wire.Pulse(0, 1, 2, False, False)),
 ]
 HEADS = [b"", wire.PREAMBLE, *(peer_wire.topic(RUN, 1) + kind for kind in (b"P", b"H"))]

@@ -1,0 +1,143 @@
+"""Mixing on links that fail, with an account for each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rootmesh.core.ledger import Incoming, Outgoing, Post, row_width
+from rootmesh.core.link_log import LinkLog
+from rootmesh.core.mixing import Mixer, mix_unequal, weighted_sums
+from rootmesh.core.orders import Parcel, Record, Rewire
+from rootmesh.core.wiring import Plan, Wiring
+from rootmesh.topologies.arrays import Floats, Ints
+from rootmesh.topologies.faults import Fates
+
+_Arrival = tuple[int, Ints, Post]
+"""The slot in which messages were sent, their in-links, and the messages."""
+
+
+class GuardedMixer(Mixer):
+    """Injected faults act here, at the receiving end."""
+
+    def __init__(
+        self, order: Rewire, wiring: Wiring, reset: Floats, log: LinkLog, fates: Fates | None
+    ) -> None:
+        super().__init__(order.epoch, wiring, reset, log)
+        self._share, self._fates, self._agents = order.mixing, fates, len(wiring.span)
+        self._table = np.zeros((self._agents + len(wiring.in_links) + 1, len(reset)))
+        self._table[-1] = reset
+        origin = reset if reset.any() else None
+        self._out = Outgoing(len(wiring.out_links), len(reset), origin)
+        self._receivers = wiring.in_receivers - wiring.span.start
+        self._in = Incoming(self._receivers, self._agents, self._table[self._agents : -1], origin)
+        self._delayed: dict[int, list[_Arrival]] = {}
+        self._own_post: Post | None = None
+
+    def publish(self, slot: int, plan: Plan, values: Floats, levels: Ints) -> dict[int, Parcel]:
+        self._own_post = None
+        if not plan.out_rows:
+            return {}
+        senders = plan.out_senders
+        post = self._out.send(
+            plan.out_links, plan.out_weights, values.take(senders, axis=0), levels[senders]
+        )
+        if self._seat in plan.out_rows:
+            self._own_post = post.only(plan.out_rows[self._seat])
+            if len(plan.out_rows) == 1:
+                return {}
+        rows = post.as_rows()
+        return {
+            seat: Parcel(self._seat, self._epoch, slot, plan.phase, None, rows[part])
+            for seat, part in plan.out_rows.items()
+            if seat != self._seat
+        }
+
+    def _row_width(self, parcel: Parcel) -> int:
+        return row_width(len(self._reset))
+
+    def mix(
+        self, slot: int, plan: Plan, values: Floats, levels: Ints, parcels: Sequence[Parcel]
+    ) -> tuple[Floats, Ints]:
+        if levels is not self._levels_seen:
+            self._note_levels(levels)
+            self._in.rise_to(levels)
+        self.log.expect(plan.in_links)
+        self._receive(slot, plan, parcels)
+        mixed, highest = self._mix_guarded(plan, values, levels)
+        if self._share < 1:
+            own = np.where((levels < highest)[:, None], self._reset, values)
+            mixed = own + self._share * (mixed - own)
+        return mixed, highest
+
+    def _mix_guarded(self, plan: Plan, values: Floats, levels: Ints) -> tuple[Floats, Ints]:
+        self._table[: self._agents] = values
+        heard = self._in.stand_in(values, levels)
+        if self._common_level is not None and not (heard != self._common_level).any():
+            mixed, highest, current = weighted_sums(plan.matrix, self._table), levels, None
+        else:
+            table_levels = np.concatenate([levels, heard])
+            floor = self._in.agent_levels
+            mixed, highest = mix_unequal(plan.matrix, self._table, table_levels, floor)
+            current = (heard == highest[self._receivers])[plan.in_links]
+        self._in.use(plan.in_links, plan.in_weights, current)
+        if (instalment := self._in.instalment()) is not None:
+            mixed += instalment
+        return mixed, highest
+
+    def _receive(self, slot: int, plan: Plan, parcels: Sequence[Parcel]) -> None:
+        arrivals = self._delayed.pop(slot, [])
+        posted: list[_Arrival] = []
+        if self._own_post is not None:
+            posted.append((slot, plan.in_links_from[self._seat], self._own_post))
+        by_slot: dict[int, list[Parcel]] = {}
+        for parcel in parcels:
+            if len(parcel.rows):
+                by_slot.setdefault(parcel.slot, []).append(parcel)
+        for sent, group in by_slot.items():
+            links = [self.wiring.plan(p.phase).in_links_from[p.seat] for p in group]
+            rows = np.concatenate([parcel.rows for parcel in group])
+            posted.append((sent, np.concatenate(links), Post.from_rows(rows)))
+        for arrival in posted:
+            arrivals += self._inject_faults(slot, arrival)
+        for sent, links_heard, post in sorted(arrivals, key=lambda arrival: arrival[0]):
+            self.log.hear(links_heard, slot)
+            self._in.hear(links_heard, post, sent, late=sent < slot)
+
+    def _inject_faults(self, slot: int, arrival: _Arrival) -> list[_Arrival]:
+        """Drop what the scenario loses, hold what it delays, and give what is due now."""
+        sent, links, post = arrival
+        if self._fates is None or (delays := self._fates.delays(sent)) is None:
+            return [arrival]
+        delays = delays[links]
+        due_now = []
+        for delay in np.flatnonzero(np.bincount(delays + 1)[1:]).tolist():
+            rows = np.flatnonzero(delays == delay)
+            part = (sent, links[rows], post.only(rows))
+            if sent + delay <= slot:
+                due_now.append(part)
+            else:
+                self._delayed.setdefault(sent + delay, []).append(part)
+        return due_now
+
+    def _saved_parts(self) -> dict[str, Any]:
+        return {"out": self._out, "in": self._in, "log": self.log}
+
+    def save(self) -> Record:
+        saved: Record = {
+            label: {name: getattr(part, name) for name in part.SAVED}
+            for label, part in self._saved_parts().items()
+        }
+        saved["delayed"] = [
+            (due, sent, links, post.as_rows())
+            for due, arrivals in self._delayed.items()
+            for sent, links, post in arrivals
+        ]
+        return saved
+
+    def restore(self, saved: Record) -> None:
+        for label, part in self._saved_parts().items():
+            for name in part.SAVED:
+                getattr(part, name)[...] = saved[label][name]
+        for due, sent, links, rows in saved["delayed"]:
+            self._delayed.setdefault(due, []).append((sent, links, Post.from_rows(rows)))
