@@ -7,7 +7,7 @@ only at reviews, whose slots do not depend on timing, so neither does the answer
 
 import math
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import structs
@@ -19,7 +19,7 @@ from rootmesh.core.faults import crashes, link_troubles
 from rootmesh.core.ledger import row_width
 from rootmesh.core.membership import no_agents, refuse_total_outage
 from rootmesh.core.network import Network
-from rootmesh.core.orders import LONGEST_WINDOW, Ask, Inquiry, Record, Window
+from rootmesh.core.orders import LONGEST_WINDOW, Ask, Inquiry, Order, Record, Window
 from rootmesh.core.outcome import conclude
 from rootmesh.core.problems.base import Situation
 from rootmesh.core.progress import Progress
@@ -40,6 +40,11 @@ _T = TypeVar("_T")
 
 class _Disturbed(Exception):
     """Answers that belong together came from different sets of blocks, or a stop was asked for."""
+
+
+@np.errstate(all="ignore")  # Probes and blown-up runs meet infinities, and expect to.
+def _resume(inquiry: Inquiry[Any], answers: Any) -> Order:
+    return inquiry.send(answers)
 
 
 def share_out(agents: int, seats: int) -> list[range]:
@@ -135,15 +140,13 @@ class Conductor:
 
     def _undisturbed(self, inquiry: Inquiry[_T]) -> Inquiry[_T]:
         self._disturbed, stopping = False, self.stopping
-        # Probes and blown-up runs meet infinities, which the code that reads them expects.
-        resume = np.errstate(all="ignore")(lambda step, *answers: step(*answers))
         try:
-            order = resume(inquiry.__next__)
+            order = _resume(inquiry, None)
             while True:
                 answers = yield order
                 if self._disturbed or self.stopping != stopping:
                     raise _Disturbed
-                order = resume(inquiry.send, answers)
+                order = _resume(inquiry, answers)
         except StopIteration as end:
             finding: _T = end.value
             return finding
