@@ -16,6 +16,7 @@ from figures import report
 import rootmesh
 
 _COMMAND = [sys.executable, "-m", "rootmesh"]
+_WARM_UP = 300
 _PAPER_RUN = """
 import json, sys, time
 began = time.perf_counter()
@@ -101,14 +102,14 @@ def many_nodes():
         (folder / "s.toml").write_text(_SCENARIO)
         (folder / "descend.py").write_text(_FUNCTION)
         subprocess.run([*_COMMAND, "keygen", folder / "key"], check=True, capture_output=True)
-        for agents, slots in [(8, 40_000), (32, 10_000), (128, 3000)]:
+        for agents, slots in [(8, 10_000), (32, 3500), (128, 1000)]:
             # The difference of two runs leaves out start-up and the report.
-            (short, _), (long, megabytes) = (_daemons(folder, agents, n) for n in (500, slots))
+            (short, _), (long, megabytes) = (_daemons(folder, agents, n) for n in (_WARM_UP, slots))
             coordinator, nodes, seconds = long - short
             target = ("≤", 5) if agents == 32 else (None, None)
             detail = (
-                f"{1e6 * coordinator / agents / (slots - 500):.1f} µs a node and slot; "
-                f"{(slots - 500) / seconds:,.0f} slots/s"
+                f"{1e6 * coordinator / agents / (slots - _WARM_UP):.1f} µs a node and slot; "
+                f"{(slots - _WARM_UP) / seconds:,.0f} slots/s"
             )
             report(
                 f"Coordinator's CPU, % of {agents} nodes'",

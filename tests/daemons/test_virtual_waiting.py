@@ -200,14 +200,18 @@ def test_bad_parcels_are_dropped_and_counted():
         structs.replace(coming, epoch=99),
         structs.replace(coming, seat=7),
         structs.replace(coming, phase=7),
-        structs.replace(coming, rows=parcel.rows * np.nan),
         structs.replace(coming, rows=np.ones((10_000, parcel.rows.shape[1]))),
     ]
     run = frames[0][:8]
-    for frame in [frames[0][:-3], *(peer_wire.encode_parcel(run, 1, each) for each in bad)]:
+    not_finite = peer_wire.encode_parcel(run, 1, coming)[:-8] + np.float64("nan").tobytes()
+    for frame in [
+        frames[0][:-3],
+        not_finite,
+        *(peer_wire.encode_parcel(run, 1, each) for each in bad),
+    ]:
         receiver.machine.from_peer(frame, world.now)
     world.coordinator.machine.receive(b"someone", b"noise", world.now)
-    assert finishes_like_the_simulator(world).faults["dropped"] == len(bad) + 2
+    assert finishes_like_the_simulator(world).faults["dropped"] == len(bad) + 3
 
 
 def test_the_deadline_follows_the_gaps_and_comes_back_down():
