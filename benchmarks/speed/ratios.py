@@ -4,6 +4,7 @@ import numpy as np
 import peers
 import work
 from figures import report
+from floor import sockets_alone
 
 import rootmesh
 
@@ -61,6 +62,7 @@ def simulator():
 
 def daemons():
     for agents, slots, their_slots in [(8, 3000, 1500), (32, 800, 300)]:
+        report(f"Sockets alone, {agents} processes: slots/s", sockets_alone(agents, slots))
         if peers.available("disropt"):
             ours, theirs = rates(
                 agents,

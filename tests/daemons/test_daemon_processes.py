@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from daemons.problems import DIRECTION
 
+import rootmesh
+
 slow = pytest.mark.slow
 
 
@@ -122,3 +124,29 @@ def test_a_root_node_loads_no_heavy_library(cluster):
     modules = set(cluster.python("-c", script).ends(0).split())
     assert "rootmesh.core.block" in modules
     assert not modules & {"pandas", "networkx", "rich", "rootmesh.core.conductor"}
+
+
+@slow
+def test_a_regression_is_exact_after_a_kill_and_restart(cluster):
+    rng = np.random.default_rng(0)
+    inputs = np.sort(rng.uniform(size=90))
+    targets = np.sin(6 * inputs) + rng.normal(0, 0.1, 90)
+    np.savetxt(cluster.folder / "rows.csv", np.c_[inputs, targets], header="x y", comments="")
+    (cluster.folder / "s.toml").write_text(
+        "slots = 2500\nperiod = 0.008\nnetwork = { kind = 'path', agents = 3 }\n[problem]\n"
+        "kind = 'regression'\ndata = 'rows.csv'\ntarget = 'y'\nsplit = 'sorted'\nridge = 0.002"
+    )
+    coordinator = cluster.coordinator("--out", "out")
+    nodes = [cluster.node("--agent", agent) for agent in range(3)]
+    cluster.reaches(5)
+    nodes[1].kill()
+    cluster.node("--agent", 1)
+    coordinator.says("agent 1 is back")
+    coordinator.ends(0)
+    model = rootmesh.Model.load(cluster.folder / "out")
+    features = model.features(inputs[:, None])
+    normal = features.T @ features + 0.002 * np.eye(features.shape[1])
+    expected = features @ np.linalg.solve(normal, features.T @ (targets - targets.mean()))
+    for weights in cluster.result()["estimates"]:
+        predicted = model.with_weights(weights).predict(inputs[:, None]).ravel() - targets.mean()
+        assert np.abs(predicted - expected).max() < 1e-6 * targets.std()
