@@ -1,4 +1,4 @@
-"""The least that a slot can cost: encrypted, blocking ZeroMQ sockets on a ring, and nothing else."""
+"""The least that a slot can cost: encrypted, blocking sockets on a ring, and nothing else."""
 
 import multiprocessing
 import time

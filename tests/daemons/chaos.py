@@ -142,7 +142,8 @@ def check(seed):
     if result.cause == "split":
         assert chaos.lasting, story
         return "split"
-    assert error < 0.3, f"{error}\n{story}"
+    if error >= 0.3:  # Some networks leave that much after so few slots, with no fault at all.
+        assert error < 2 * problems.error(rootmesh.simulate(chaos.scenario)), f"{error}\n{story}"
     return "recovered"
 
 
