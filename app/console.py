@@ -7,9 +7,10 @@ from pathlib import Path
 
 from rootmesh.core.result import Result
 from rootmesh.core.snapshot import Snapshot, Watch
+from rootmesh.folders import STATE
 from rootmesh.saving import REPORT, save_numbers, save_report
 from rootmesh.summary import summary
-from rootmesh.text import printable
+from rootmesh.text import printable, show
 
 
 def say(message: str) -> None:
@@ -71,7 +72,9 @@ def close(result: Result, folder: Path) -> int:
 def present(result: Result, folder: Path) -> int:
     """The part of `close` that can wait until a run's nodes have been sent home."""
     save_report(result, folder)
-    print(f"{summary(result)}\n\nResults are in {folder}")
+    show(f"{summary(result)}\n\nResults are in {folder}")
     if (folder / REPORT).exists():
-        print(f"See the run in pictures: {folder / REPORT}")
+        show(f"See the run in pictures: {folder / REPORT}")
+    if result.cause == "interrupted" and (folder / STATE).is_dir():
+        show("To go on with it, give the same command with --resume.")
     return 0 if result.converged else 1

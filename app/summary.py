@@ -9,6 +9,7 @@ import numpy as np
 
 from rootmesh.core.result import Result
 from rootmesh.text import counted, duration, printable, size, vector
+from rootmesh.topologies.names import lookalike_notes
 
 _PROBLEMS = {
     "root": "Root finding",
@@ -30,7 +31,7 @@ def summary(result: Result) -> str:
     parts = (
         [wrapped(f"{headline(result)}. {result.reason}")],
         [wrapped(text, f"  {label:<14}", " " * 16) for label, text in rows.items()],
-        [wrapped(note, rest="  ") for note in result.notes],
+        [wrapped(note, rest="  ") for note in notes(result)],
     )
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
@@ -38,6 +39,10 @@ def summary(result: Result) -> str:
 def headline(result: Result) -> str:
     verdict = result.verdict.capitalize()
     return verdict if result.cause == result.verdict else f"{verdict} ({result.cause})"
+
+
+def notes(result: Result) -> list[str]:
+    return [*result.notes, *lookalike_notes(result.names)]
 
 
 def title(result: Result) -> str:

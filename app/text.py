@@ -1,8 +1,12 @@
-"""Numbers and names as a person reads them."""
+"""Numbers and names as a person reads them, and printing them."""
 
+import os
+import re
+import sys
 from collections.abc import Sequence
 
 _NUMBERS_SHOWN = 10
+_SHORT_NAME = 12
 _FORMULA_MARKS = ("=", "+", "-", "@")
 
 
@@ -37,7 +41,30 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
 
 
+def distinctive(names: Sequence[str]) -> list[str]:
+    """Long names without the first and last words that all share, as those of files often do."""
+    if len(names) < 2 or max(map(len, names)) <= _SHORT_NAME:
+        return list(names)
+    start = _shared_words(list(names))
+    end = _shared_words([name[start:][::-1] for name in names])
+    return [name[start : len(name) - end] or name for name in names]
+
+
+def _shared_words(names: list[str]) -> int:
+    """The length of the whole words that all names begin with."""
+    return len(re.sub(r"[^\W_]+$", "", os.path.commonprefix(names)))  # noqa: RUF071 (not paths)
+
+
 def as_cell(text: str) -> str:
     """Text that a spreadsheet will not run as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_MARKS) else text
+
+
+def show(text: str, end: str = "\n") -> None:
+    """Print to standard output. It is no failure if a reader such as `head` has had enough."""
+    try:
+        print(text, end=end, flush=True)
+    except BrokenPipeError:
+        # Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

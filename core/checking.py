@@ -11,7 +11,7 @@ from rootmesh.core.network import Finding, examine_network
 from rootmesh.core.orders import Ask, Record, Rewire
 from rootmesh.core.preparation import conductor_of
 from rootmesh.core.scenario import Bound, Decay, MinimizeSettings, Scenario
-from rootmesh.topologies.names import a_few
+from rootmesh.topologies.names import a_few, lookalike_notes
 
 
 def check(scenario: Scenario) -> list[Finding]:
@@ -21,6 +21,7 @@ def check(scenario: Scenario) -> list[Finding]:
     findings = [Finding("ok", f"Agents: {len(network.names):,} ({a_few(network.names)}).")]
     if network.left_out:
         findings.append(Finding("warning", f"Left out: {a_few(network.left_out)}."))
+    findings += [Finding("warning", note) for note in lookalike_notes(network.names)]
     facts = None
     try:
         if scenario.kind != "pca" or not is_followed(scenario):
@@ -31,11 +32,11 @@ def check(scenario: Scenario) -> list[Finding]:
                 order = orders.send([block.obey(order)])
             assert isinstance(order, Rewire)
             facts = conductor.progress.facts
-    except NotVisibleError:
-        findings.append(Finding("warning", "The data is not on this machine, so it is unchecked."))
+    except NotVisibleError as error:
+        findings.append(Finding("warning", f"The data is unchecked. {error}"))
     if facts is not None:
         findings.append(Finding("ok", f"An estimate has {facts['dimension']:,} numbers."))
-        findings += [Finding("ok", note) for note in facts.get("notes", ())]
+        findings += [Finding("note", note) for note in facts.get("notes", ())]
     return [*findings, *examine_network(network), *_examine_step(scenario, facts)]
 
 

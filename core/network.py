@@ -62,7 +62,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Finding:
-    level: Literal["ok", "warning"]
+    level: Literal["ok", "note", "warning"]
     text: str
 
 

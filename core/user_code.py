@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import importlib.util
+import inspect
 import sys
 import traceback
 from pathlib import Path
@@ -11,12 +12,33 @@ from typing import Any
 from rootmesh.core.errors import InputError, RunError
 
 _PACKAGE = str(Path(__file__).parent)
+_ARGUMENTS = {"problem.function": ["agent", "x", "rng"]}
 
 
 def resolve(reference: Any, folder: str, key: str) -> Any:
     """The object that `"file.py:name"` names. Anything callable stands for itself."""
-    if callable(reference):
-        return reference
+    found = reference if callable(reference) else _find(reference, folder, key)
+    if key in _ARGUMENTS and not _takes(found, _ARGUMENTS[key]):
+        raise InputError(
+            f"{key} must take ({', '.join(_ARGUMENTS[key])}), in this order, "
+            f"but it takes {inspect.signature(found, follow_wrapped=False)}."
+        )
+    return found
+
+
+def _takes(function: Any, arguments: list[str]) -> bool:
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):  # Compiled code may not tell.
+        return True
+    try:
+        names = list(signature.bind(*arguments).arguments)
+    except TypeError:
+        return False
+    return names == arguments or set(names) != set(arguments)
+
+
+def _find(reference: object, folder: str, key: str) -> Any:
     file, _, name = str(reference).rpartition(":")
     if not file.endswith(".py") or not name.isidentifier():
         raise InputError(f'{key} must look like "file.py:name", not {reference!r}.')

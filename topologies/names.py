@@ -1,6 +1,7 @@
 """Agents' names: their order, the names of unnamed agents, and how messages show them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -53,6 +54,17 @@ def ordered(names: Iterable[str]) -> list[str]:
     if all(map(_NUMBER.fullmatch, distinct)):
         distinct.sort(key=Decimal)
     return distinct
+
+
+def lookalike_notes(names: Sequence[str]) -> list[str]:
+    """A sentence on names that differ only as two spellings of one would."""
+    seen: dict[str, str] = {}
+    pairs = []
+    for name in () if isinstance(names, Numbered) else names:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (other := seen.setdefault(plain, name)) != name:
+            pairs.append(f"{other!r} and {name!r}")
+    return [f"These look alike, but count as different agents: {a_few(pairs)}."] if pairs else []
 
 
 def a_few(names: Sequence[str], among: Ints | None = None) -> str:

@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from rootmesh.commands.arguments import scenario_of
 from rootmesh.core.checking import check
-from rootmesh.text import printable
+from rootmesh.text import printable, show
 
 
 def execute(arguments: Namespace) -> int:
     for finding in check(scenario_of(arguments)):
-        print(printable(f"{finding.level:<8} {finding.text}"))
+        show(printable(f"{finding.level:<8} {finding.text}"))
     return 0

@@ -7,6 +7,7 @@ from typing import Any
 from rootmesh import folders
 from rootmesh.commands.arguments import label_of, scenario_of, split_setting, value_of
 from rootmesh.comparing.comparison import compare
+from rootmesh.text import show
 
 
 def execute(arguments: Namespace) -> int:
@@ -18,7 +19,7 @@ def execute(arguments: Namespace) -> int:
             scenario, algorithms, repeats=arguments.repeats, vary=vary, on_progress=_count_off
         )
         comparison.save(folder)
-    print(f"{comparison}\n\nResults are in {folder}")
+    show(f"{comparison}\n\nResults are in {folder}")
     return 0
 
 

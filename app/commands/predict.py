@@ -1,15 +1,15 @@
 """`rootmesh predict`."""
 
 import csv
+import io
 import math
-import os
 import sys
 from argparse import Namespace
 
 import numpy as np
 
 from rootmesh.core.regression.model import Model
-from rootmesh.text import as_cell
+from rootmesh.text import as_cell, show
 
 
 def execute(arguments: Namespace) -> int:
@@ -17,15 +17,11 @@ def execute(arguments: Namespace) -> int:
     inputs = model.read(arguments.file)
     with np.errstate(all="ignore"):
         predictions = model.predict(inputs).reshape(len(inputs), len(model.targets))
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    try:
-        writer.writerow(map(as_cell, model.targets))
-        writer.writerows([_number(value) for value in row] for row in predictions.tolist())
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # A reader such as `head` has all it wants. Python would complain again on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    table = io.StringIO()
+    writer = csv.writer(table, lineterminator="\n")
+    writer.writerow(map(as_cell, model.targets))
+    writer.writerows([_number(value) for value in row] for row in predictions.tolist())
+    show(table.getvalue(), end="")
     whole = np.isfinite(inputs).all(axis=1)
     outside = whole & ((inputs < model.low) | (inputs > model.high)).any(axis=1)
     for rows, remark in (

@@ -25,9 +25,12 @@ def locate(scenario: str | Path) -> Path:
         return path
     if str(scenario) in described():
         return _FOLDER / f"{scenario}.toml"
-    if path.exists():
+    if path.exists() and not path.is_dir():  # A pipe.
         return path
-    raise InputError(f"There is no scenario file or example {str(scenario)!r}. {_hint(path.stem)}")
+    beside = {file.stem: file for file in path.parent.glob("*.toml")}
+    nearest = difflib.get_close_matches(path.stem, beside, 1)
+    hint = f"Did you mean {beside[nearest[0]]}?" if nearest else _hint(path.stem)
+    raise InputError(f"There is no scenario file or example {str(scenario)!r}. {hint}")
 
 
 def write_out(name: str, folder: Path) -> list[Path]:

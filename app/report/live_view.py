@@ -27,7 +27,7 @@ from rootmesh.core.snapshot import Snapshot
 from rootmesh.report import placing
 from rootmesh.saving import plain
 from rootmesh.summary import run_title
-from rootmesh.text import printable, size
+from rootmesh.text import distinctive, printable, size
 from rootmesh.topologies.arrays import Floats, Ints
 
 _STATES = ("up", "crashed", "awaited", "late", "gone")
@@ -143,7 +143,7 @@ class LiveView:
                 kind, positions = frame.scenario.network.kind, frame.network.positions
                 self._places = placing.places(kind, len(names), links, positions).round(3)
             described["map"] = {
-                "names": [printable(name) for name in names],
+                "names": [printable(name) for name in distinctive(names)],
                 "states": [_STATES[state] for state in states],
                 "places": self._places,
                 "senders": links.senders,

@@ -12,6 +12,7 @@ from rootmesh.core.result import Links, Result
 from rootmesh.report import placing, style
 from rootmesh.report.course import allowed_error
 from rootmesh.report.style import Plot
+from rootmesh.text import distinctive
 from rootmesh.topologies.arrays import Bools, Floats
 
 _MOST_NAMED = 60
@@ -100,7 +101,7 @@ def _draw_agents(axes: Axes, result: Result, points: Floats) -> None:
     if max(map(len, result.names)) > 2:  # A long name would run into its dot from the side.
         outwards = np.where(points[:, 1:] < 0, [0, -1], [0, 1])
     places = points if inside else points + 0.011 * text_size * outwards
-    for name, (x, y) in zip(result.names, places.tolist(), strict=True):
+    for name, (x, y) in zip(distinctive(result.names), places.tolist(), strict=True):
         text = style.label(name, longest)
         axes.text(x, y, text, ha="center", va="center_baseline", size=text_size, color=style.INK)
 
@@ -162,7 +163,8 @@ def _agents(result: Result) -> Plot:
     point = result.estimate if result.solution is None else result.solution
     distances = style.drawable(np.linalg.norm(result.estimates[present] - point, axis=1))
     if len(present) <= _MOST_BARS:
-        names = [style.label(result.names[agent], 18) for agent in present.tolist()]
+        names = distinctive([result.names[agent] for agent in present.tolist()])
+        names = [style.label(name, 18) for name in names]
         figure, axes = style.new_figure(left=max(0.13, 0.04 + 0.015 * max(map(len, names))))
         axes.barh(range(len(names)), distances, 0.6, color=style.BLUE)
         axes.set_yticks(range(len(names)), names, color=style.INK)

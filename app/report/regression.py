@@ -58,7 +58,8 @@ def _fit(fit: Record) -> Plot:
     axes.plot([low, high], [low, high], color=style.ORANGE, lw=1, label="a perfect prediction")
     axes.set(xlabel=f"actual {target}", ylabel=f"predicted {target}")
     style.legend(axes)
-    caption = f"{counts.sum():,} {_ROWS[fit['rows']]}. Darker cells hold more of them."
+    caption = f"{counts.sum():,} {_ROWS[fit['rows']]}. Darker cells hold more of them, "
+    caption += "and the outer ones also those beyond."
     return Plot("fit", f"Fit of {fit['target']}", figure, caption)
 
 

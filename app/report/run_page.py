@@ -52,9 +52,10 @@ def _drawn(plots: Iterator[Plot]) -> list[Section]:
 
 def _opening(result: Result) -> Iterator[Section]:
     yield page.verdict_section(summary.headline(result), result.reason, _TONES[result.verdict])
-    paired = 0 < len(result.notes) <= _MOST_NOTES_BESIDE_FACTS
-    if result.notes:
-        yield page.text_section("", result.notes, wide=not paired)
+    notes = summary.notes(result)
+    paired = 0 < len(notes) <= _MOST_NOTES_BESIDE_FACTS
+    if notes:
+        yield page.text_section("", notes, wide=not paired)
     yield page.facts_section("", summary.facts(result), wide=not paired)
 
 

@@ -30,7 +30,12 @@ def used_columns(table: "Table", settings: DataSettings, extras: Sequence[str] =
             f"{table.origin} has no column of numbers to use{besides}. "
             f"Its columns: {a_few(table.names)}. Check the file, and `columns`."
         )
-    return [*columns, *extras]
+    used = [*columns, *extras]
+    places = [table.place(name) for name in used] if table.names else []
+    if len(set(places)) < len(places):
+        twice = table.names[max(places, key=places.count)]
+        raise InputError(f"The scenario lists the column {twice!r} twice. List it once.")
+    return used
 
 
 def check_alike(first: str, columns: list[str], other: str, others: list[str]) -> None:

@@ -63,7 +63,10 @@ def agent_names(scenario: Scenario) -> list[str] | None:
         return None  # Some agents may not have written a row yet.
     names = {name for table in tables for name in table.labels(column)[0]}
     if not names:
-        raise InputError(f"The data's column {column!r} names no agent. Check `agent_column`.")
+        raise InputError(
+            f"The data has no row that names an agent in its column {column!r}. "
+            "Check `data` and `agent_column`."
+        )
     return ordered(names)
 
 

@@ -12,6 +12,8 @@ _BINS = 32
 _TARGETS_PICTURED = 4
 _RESIDUAL_REACH = 4
 """The residual histogram spans this many training errors either way."""
+_TARGET_REACH = 5
+"""The fit's picture spans at most this many deviations either way, whatever the outliers."""
 
 
 def measure_fit(model: Model, facts: Record) -> Inquiry[Record]:
@@ -21,6 +23,7 @@ def measure_fit(model: Model, facts: Record) -> Inquiry[Record]:
     squares = sums.squares + np.einsum("ij,ij->j", weights, sums.gram @ weights - 2 * sums.cross)
     reach = _RESIDUAL_REACH * np.sqrt(np.maximum(squares / max(1, sums.rows), 1e-12))
     scaled_ends = (facts["target_ends"] - model.target_mean) / model.target_scale
+    scaled_ends = scaled_ends.clip(-_TARGET_REACH, _TARGET_REACH)
     scaled_ends[1] = np.maximum(scaled_ends[1], scaled_ends[0] + 1)
     answers = yield Ask("fit", {"weights": weights, "ends": scaled_ends, "reach": reach})
     training = _added([answer["training"] for answer in answers])

@@ -1,13 +1,16 @@
 """The command line, as a user meets it."""
 
 import json
+import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from rootmesh import examples
+import rootmesh
+from rootmesh import console, examples
 from rootmesh.cli import main
 
 SCENARIO = """
@@ -88,6 +91,13 @@ def test_a_scenario_saved_on_windows(write):
         ("slots = 400", "tolerance = inf", "finite"),
         ("slots = 400", "format = 2", "format 2"),
         ("slots = 400", "slots =", "not valid TOML"),
+        ("f.py:observe", r"C:\Users\f.py:observe", "forward slashes"),
+        ("f.py:observe", r"code\f.py:observe", "forward slashes"),
+        ("slots = 400", "slots = 4 00", "\n    slots = 4 00"),
+        ("slots = 400", "slots = 2.5", "whole number"),
+        ("slots = 400", 'deadline = "5s"', "a number or 'never'"),
+        ("slots = 400", "algorithm.step = 0.1", "such as algorithm.step.scale"),
+        ("agents = 4", 'agents = 4\n[faults]\nkind = "loss"', "[[faults]]"),
         ("agents = 4", "agents = 4\nseed = 1", "above the first"),
         ("agents = 4", "agents = 1_000_000_000", "agents"),
         ("f.py:observe", "f.py:observ", "Did you mean 'observe'"),
@@ -106,6 +116,55 @@ def test_bad_input_gets_one_message_and_leaves_nothing(write, tmp_path, capsys, 
     error = capsys.readouterr().err
     assert message in error and "Traceback" not in error
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("command", ["check", "simulate"])
+@pytest.mark.parametrize("arguments", ["x, rng", "x, agent, rng", "agent, x, rng, scale"])
+def test_a_wrong_signature_is_bad_input(write, capsys, command, arguments):
+    assert main([command, write(function=f"def observe({arguments}): return -x")]) == 2
+    assert f"but it takes ({arguments})" in capsys.readouterr().err
+
+
+def test_a_mistyped_scenario_gets_the_nearest_file(write, capsys):
+    scenario = write()
+    assert main(["check", scenario.removesuffix(".toml")]) == 2
+    assert f"Did you mean {scenario}?" in capsys.readouterr().err
+
+
+def test_numbers_as_people_write_them(write, tmp_path, capsys):
+    (tmp_path / "t.dat").write_text("1 5 2\n2 3 4\n4 4 9\n3 1 5\n")
+    problem = '[problem]\nkind = "regression"\ndata = "../t.dat"\ncolumns = [1, 2]\ntarget = 3\n'
+    scenario = write(f'slots = 1e2\n{problem}[network]\nkind = "ring"\nagents = 2')
+    assert main(["check", scenario]) == 0
+    assert "note     Rows used: 4" in capsys.readouterr().out
+    assert main(["check", scenario, "--set", "problem.columns=[1, 1]"]) == 2
+    assert "'1' twice" in capsys.readouterr().err
+    assert main(["check", scenario, "--set", "problem.data=typo.dat"]) == 0
+    assert "unchecked. No file matches data = 'typo.dat'" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", ["check", "simulate"])
+def test_two_spellings_of_a_name_are_pointed_out(write, capsys, command):
+    main([command, write(), "--set", 'network.agents=["Bern", "BERN", "Chur"]'])
+    assert "different agents: 'BERN' and 'Bern'." in capsys.readouterr().out
+
+
+def test_a_closed_pipe_leaves_the_verdict_as_the_exit_code(write):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "rootmesh", "simulate", write()]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, timeout=120)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("checkpoints", [False, True])
+def test_a_stopped_run_says_if_it_can_go_on(write, tmp_path, capsys, checkpoints):
+    result = replace(rootmesh.simulate(rootmesh.load(write())), cause="interrupted")
+    if checkpoints:
+        (tmp_path / "state").mkdir()
+    console.present(result, tmp_path)
+    assert ("--resume" in capsys.readouterr().out) == checkpoints
 
 
 def test_an_exception_names_its_agent_slot_and_line(write, capsys):

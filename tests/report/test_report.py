@@ -117,6 +117,23 @@ def test_a_failure_to_draw_keeps_the_numbers(tmp_path, monkeypatch, caplog, caps
     assert saving.REPORT not in capsys.readouterr().out
 
 
+def test_agents_are_labelled_by_what_differs_in_their_names():
+    names = [f"PRSA_Data_{site}_2013-2017" for site in ("Dingling", "Dongsi", "Dongxi")]
+    problem = {"kind": "pca", "covariance": [[2, 1], [1, 2]]}
+    scenario = rootmesh.scenario(problem=problem, network={"kind": "ring", "agents": names})
+    labels = texts(run_page.report(rootmesh.simulate(scenario)), "svg text")
+    assert labels.count("Dingling") == labels.count("Dongsi") == 2
+
+
+def test_an_outlier_does_not_squeeze_the_picture_of_the_fit():
+    rows = np.random.default_rng(0).normal(size=(5000, 2))
+    rows[0, 1] = 60
+    problem = {"kind": "regression", "data": rows, "names": ["x", "y"], "target": "y"}
+    scenario = rootmesh.scenario(problem=problem, network={"kind": "ring", "agents": 2})
+    (fit,) = rootmesh.simulate(scenario).details["fit"]
+    assert fit["edges"][-1] < 8 and np.sum(fit["counts"]) == 5000
+
+
 def test_the_summary_gives_the_verdict_first_and_counts_the_faults():
     text = summary(result_of("faulty"))
     assert text.splitlines()[0].endswith(result_of("faulty").reason)
