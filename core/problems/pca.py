@@ -106,6 +106,11 @@ class PcaProblem(Problem):
         flaw = None
         if (rank := int((spectrum.values > spectrum.rounding).sum())) < len(components):
             flaw = f"The data varies in only {rank} directions. Ask for fewer components."
+        elif any(map(spectrum.blurred, wanted)):
+            flaw = (
+                "The first component is so large that rounding hides the order of the later ones. "
+                "Look for wild readings, standardize, or ask for fewer components."
+            )
         elif is_piped(self._settings) and not self.scenario.slots:
             ended = all(answer["ended"] for answer in (yield Ask("census")))
             flaw = None if ended else "Standard input is still open. Close it, or set `slots`."

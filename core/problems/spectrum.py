@@ -14,6 +14,7 @@ _WHOLE_UP_TO = 100
 _SPARE_VECTORS = 4
 _KRYLOV_ROUNDS = 16
 _TIED = 1e-9
+_SHARP = 1e-4
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,19 @@ class Spectrum:
     """‖Cv − λv‖ for each, which is zero when the space is small enough to span."""
 
     def tied_with(self, index: int) -> np.ndarray:
-        value = self.values[index]
-        tied: np.ndarray = np.abs(self.values - value) <= _TIED * value + self.rounding
+        """Ties chain, so that every value belongs to exactly one group."""
+        falls = -np.diff(self.values, prepend=self.values[0])
+        groups = np.cumsum(falls > _TIED * self.values + self.rounding)
+        tied: np.ndarray = groups == groups[index]
         return tied
 
     @property
     def rounding(self) -> float:
         return 1e-14 * float(self.values[0])
+
+    def blurred(self, index: int) -> bool:
+        """Whether rounding, and not equality, may be what ties this value to others."""
+        return bool(self.tied_with(index).sum() > 1 and self.rounding > _SHARP * self.values[index])
 
     def gap(self, index: int) -> float:
         """The distance down to the next value that differs."""

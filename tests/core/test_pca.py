@@ -194,3 +194,14 @@ def test_the_intel_lab_over_its_measured_links(shared_data):
     assert len(result.names) == 51
     assert result.faults["lost"] / result.traffic["messages"] == pytest.approx(0.64, abs=0.01)
     assert errors_up_to_sign(result, eigenvectors(rows, True)[0]).max() < 0.03
+
+
+def test_rounding_under_a_huge_component_does_not_pass_for_a_tie():
+    scenario = rootmesh.scenario(
+        problem={"kind": "pca", "covariance": np.diag([2e14, 5, 4, 1]), "components": 2},
+        network={"kind": "ring", "agents": 3},
+        algorithm={"step": {"scale": 1e-30}, "start": np.eye(4)[[0, 2]].ravel()},
+        slots=5,
+    )
+    result = rootmesh.simulate(scenario)
+    assert result.cause == "unconfirmed" and "rounding" in result.reason
