@@ -67,9 +67,18 @@ class LocalFunction(LocalProblem):
         return {"sums": sums}
 
     def _stiffness(
-        self, slot: int, centre: Floats, radius: float, gain: Floats, perturbation: float
+        self,
+        slot: int,
+        centre: Floats,
+        radius: float,
+        widths: Floats,
+        gain: Floats,
+        perturbation: float,
     ) -> Record:
-        """The steepest slope and the longest observation of any one agent, after the gain."""
+        """The steepest slope and the longest observation of any one agent, after the gain.
+
+        Each coordinate is measured in its own width.
+        """
         if not len(self.present):
             return {"slope": 0.0, "longest": 0.0}
 
@@ -82,8 +91,8 @@ class LocalFunction(LocalProblem):
         slope = longest = 0.0
         for call in range(_POWER_STEPS):
             lengths = np.linalg.norm(direction, axis=1, keepdims=True)
-            offset = radius * direction / np.where(lengths > 0, lengths, 1)
-            ahead, behind = (steered(centre + side, call) for side in (offset, -offset))
+            offset = radius * widths * direction / np.where(lengths > 0, lengths, 1)
+            ahead, behind = (steered(centre + side, call) / widths for side in (offset, -offset))
             direction = np.nan_to_num((ahead - behind) / (2 * radius), posinf=0, neginf=0)
             slope = max(slope, _longest(direction))
             longest = max(longest, _longest(np.nan_to_num(ahead + behind, posinf=0, neginf=0)) / 2)

@@ -12,6 +12,10 @@ from rootmesh.topologies.arrays import Floats
 WHOLE_JACOBIAN_UP_TO = 40
 _NEGLIGIBLE = 1e-10
 _TRUSTED_NOISE = 0.3
+_NARROWING = 4
+_STEEPER = 1.3
+_LEAST_WIDTH = 1e-7
+_BETWEEN_LOOKS = 24
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,8 @@ class Slopes:
     """The Jacobian times each direction, for each group of observations."""
     ends: Floats
     """The value at the far and at the near end of each secant, less the value in the middle."""
+    widths: Floats
+    """The share of `radius` that each secant spans."""
 
     @property
     def whole(self) -> bool:
@@ -97,16 +103,18 @@ class Slopes:
 
     @property
     def noisy(self) -> bool:
-        steps = np.array([self.newton(sample)[0].ravel() for sample in self.samples])
+        even = self.widths[:, None] / self.widths if self.whole else 1.0
+        steps = np.array([(self.newton(sample)[0] * even).ravel() for sample in self.samples])
         return bool(standard_error(steps) > _TRUSTED_NOISE * len(self.directions) ** 0.25)
 
     def newton(self, residuals: Floats) -> tuple[Floats, Floats]:
         """For each row, the step that would cancel it, and the part that no step can."""
-        matrix = self.matrix
+        matrix = self.matrix * self.widths
         # Scaling each equation keeps one in small units from being taken for flat.
         units = np.abs(matrix).max(axis=1) if self.whole else np.ones(len(matrix))
         units = np.where(units > 0, units, 1)
         inverse = np.linalg.pinv(matrix / units[:, None], _NEGLIGIBLE) / units
+        inverse *= self.widths[:, None]
         weights = -(residuals @ self.directions.T) @ inverse.T
         steps, left = weights @ self.directions, residuals + weights @ self.images
         if self.whole or not matrix.any():
@@ -118,19 +126,32 @@ class Slopes:
         values = np.linalg.svd(self.matrix, compute_uv=False)
         return float(values[values >= _NEGLIGIBLE * values[0]].min())
 
+    @property
+    def valley(self) -> Floats:
+        """The direction of the flattest slope."""
+        _, values, right = np.linalg.svd(self.matrix)
+        return np.asarray(right[values >= _NEGLIGIBLE * values[0]][-1] @ self.directions)
+
+
+@dataclass(frozen=True)
+class Depth:
+    """When a Krylov space is large enough."""
+
+    most_directions: int
+    unexplained: float = 0.0
+    """What it may leave of the residual, as a distance at the steepest slope."""
+
 
 def measure_slopes(
-    prober: Prober,
-    residual: Floats,
-    radius: float,
-    widest: float,
-    most_directions: int,
-    effort: int,
+    prober: Prober, residual: Floats, radius: float, widest: float, depth: Depth, effort: int
 ) -> Inquiry[Slopes]:
     """Secants over `radius`. Noise that does not cancel calls for wider ones, then for more."""
     repeats = 1
     while True:
-        slopes = yield from _secants(prober, residual, radius, repeats, most_directions)
+        if len(residual) <= WHOLE_JACOBIAN_UP_TO:
+            slopes = yield from _along_axes(prober, radius, repeats)
+        else:
+            slopes = yield from _along_krylov(prober, residual, radius, repeats, depth)
         if not slopes.finite or not slopes.noisy:
             return slopes
         if radius < widest:
@@ -142,33 +163,80 @@ def measure_slopes(
 
 
 def _secants(
-    prober: Prober, residual: Floats, radius: float, repeats: int, most_directions: int
+    prober: Prober, directions: Floats, radius: float, repeats: int, groups: int | None = None
 ) -> Inquiry[Slopes]:
     centre = prober.situation.centre
-    groups = max(3, 16 // len(centre))  # Few numbers need more groups to show their noise.
+    # Few numbers need more groups to show their noise.
+    groups = groups or max(3, 16 // len(centre))
+    points = np.vstack([centre, centre + radius * directions, centre - radius * directions])
+    means = yield from prober.means(points, groups, repeats)
+    ahead, behind = np.split(means[:, 1:], 2, axis=1)
+    ends = (np.array([ahead, behind]) - means[:, :1]).mean(axis=1)
+    return Slopes(radius, directions, (ahead - behind) / (2 * radius), ends, np.ones(len(ends[0])))
 
-    def along(directions: Floats) -> Inquiry[Slopes]:
-        points = np.vstack([centre, centre + radius * directions, centre - radius * directions])
-        means = yield from prober.means(points, groups, repeats)
-        ahead, behind = np.split(means[:, 1:], 2, axis=1)
-        ends = (np.array([ahead, behind]) - means[:, :1]).mean(axis=1)
-        return Slopes(radius, directions, (ahead - behind) / (2 * radius), ends)
 
-    if len(centre) <= WHOLE_JACOBIAN_UP_TO:
-        return (yield from along(np.eye(len(centre))))
+def _along_axes(prober: Prober, radius: float, repeats: int) -> Inquiry[Slopes]:
+    """Secants along every axis, each narrowed for as long as that makes it clearly steeper.
+
+    A coordinate in small units saturates the function within `radius`. Its secant would be far
+    too flat, and with the others would make up a Jacobian that the function has nowhere.
+    """
+    axes = np.eye(len(prober.situation.centre))
+    wide = yield from _secants(prober, axes, radius, repeats)
+    samples, ends, widths = wide.samples, wide.ends, wide.widths
+    glance = yield from _secants(prober, axes, radius / _NARROWING, repeats, groups=1)
+    rows = np.flatnonzero(_lengths(glance.images) > _STEEPER * _lengths(samples[0]))
+    width = 1 / _NARROWING
+    while len(rows) and width > _LEAST_WIDTH:
+        narrow = yield from _secants(prober, axes[rows], radius * width, repeats)
+        doubt = _lengths(narrow.samples.std(axis=0, ddof=1)) / len(samples) ** 0.5
+        before = _lengths(samples[:, rows].mean(axis=0))
+        steeper = _lengths(narrow.images) - 4 * doubt > _STEEPER * before
+        rows = rows[steeper]
+        samples[:, rows], ends[:, rows] = narrow.samples[:, steeper], narrow.ends[:, steeper]
+        widths[rows] = width
+        width /= _NARROWING
+    return Slopes(radius, axes, samples, ends, widths)
+
+
+def _lengths(rows: Floats) -> Floats:
+    return np.asarray(np.linalg.norm(rows, axis=1))
+
+
+def _along_krylov(
+    prober: Prober, residual: Floats, radius: float, repeats: int, depth: Depth
+) -> Inquiry[Slopes]:
     found: list[Slopes] = []
-    lead = residual if residual.any() else np.ones_like(centre)
-    while len(found) < most_directions:
+    lead = residual if residual.any() else np.ones_like(residual)
+    known = np.empty((0, len(residual)))
+    while len(found) < depth.most_directions:
         length = norm(lead)
-        for known in (slopes.directions[0] for _ in range(2) for slopes in found):
-            lead = lead - (lead @ known) * known
-        if found and not norm(lead) > 1e-6 * length:
+        for _ in range(2):
+            lead = lead - (known @ lead) @ known
+        if found and not norm(lead) > (_NEGLIGIBLE if depth.unexplained else 1e-6) * length:
             break
-        found.append((yield from along(lead[None] / norm(lead))))
+        known = np.vstack([known, lead / norm(lead)])
+        found.append((yield from _secants(prober, known[-1:].copy(), radius, repeats)))
         lead = found[-1].images[0]
+        due = depth.unexplained and len(found) % _BETWEEN_LOOKS == 0
+        if due and _explains(_joined(found), residual, depth.unexplained):
+            break
+    return _joined(found)
+
+
+def _explains(slopes: Slopes, residual: Floats, unexplained: float) -> bool:
+    if not slopes.finite:
+        return True
+    images = slopes.images
+    left = residual - np.linalg.lstsq(images.T, residual, rcond=None)[0] @ images
+    return bool(norm(left) <= unexplained * _lengths(images).max())
+
+
+def _joined(parts: list[Slopes]) -> Slopes:
     return Slopes(
-        radius,
-        np.concatenate([slopes.directions for slopes in found]),
-        np.concatenate([slopes.samples for slopes in found], axis=1),
-        np.concatenate([slopes.ends for slopes in found], axis=1),
+        parts[0].radius,
+        np.concatenate([slopes.directions for slopes in parts]),
+        np.concatenate([slopes.samples for slopes in parts], axis=1),
+        np.concatenate([slopes.ends for slopes in parts], axis=1),
+        np.ones(len(parts)),
     )

@@ -11,12 +11,24 @@ import numpy as np
 
 from rootmesh.core.orders import Inquiry
 from rootmesh.core.problems.base import Assessment, Situation
-from rootmesh.core.problems.probing import Prober, Slopes, careful, measure_slopes, standard_error
+from rootmesh.core.problems.probing import (
+    WHOLE_JACOBIAN_UP_TO,
+    Depth,
+    Prober,
+    Slopes,
+    careful,
+    measure_slopes,
+    standard_error,
+)
 from rootmesh.core.review import norm
 from rootmesh.topologies.arrays import Floats
 
 _GROUPS = 16
 _DIRECTIONS = 24
+_MOST_DIRECTIONS = 240
+_MOST_KRYLOV_FLOATS = 4_000_000
+_FLATTEST = 1e-7
+"""The search for flat directions goes on until one this flat, next to the steepest, would show."""
 _BRACKET = 1.25
 _OVERSHOOT = 8
 """A flat root lies several Newton steps away."""
@@ -24,7 +36,10 @@ _CLOSER_LOOKS = 3
 _NARROWEST = 1e-6
 """Narrower secants drown in rounding."""
 
-_NOT_FINITE = "The function is not finite near the agents. Check its domain, or start elsewhere."
+_NOT_FINITE = (
+    "The function is not finite near the agents. Set algorithm.reset, where they start and where "
+    "truncations put them, to a point well inside its domain."
+)
 _REPELS = (
     "The function drives the agents away from here. Check its sign: x moves along a root "
     "function, so for a cost it must return minus the gradient."
@@ -51,7 +66,23 @@ def locate_root(situation: Situation, tolerance: float, effort: Effort) -> Inqui
     scale = max(1.0, norm(situation.centre))
     allowed = tolerance * scale
     radius = max(allowed, _NARROWEST * scale)
-    first, confirmed = yield from _inspect(situation, allowed, radius, effort)
+    depth, dimension = Depth(_DIRECTIONS), len(situation.centre)
+    found = yield from _locate(situation, allowed, radius, effort, depth)
+    if dimension <= WHOLE_JACOBIAN_UP_TO or found.solution is None or found.flaw:
+        return found
+    if norm(found.solution - situation.centre) + found.uncertainty > allowed:
+        return found
+    # A few directions can show that the root is far, but not that it is near.
+    most = max(_DIRECTIONS, min(_MOST_DIRECTIONS, _MOST_KRYLOV_FLOATS // dimension))
+    return (
+        yield from _locate(situation, allowed, radius, effort, Depth(most, _FLATTEST * allowed))
+    )
+
+
+def _locate(
+    situation: Situation, allowed: float, radius: float, effort: Effort, depth: Depth
+) -> Inquiry[Assessment]:
+    first, confirmed = yield from _inspect(situation, allowed, radius, effort, depth)
     found = first
     # In a curved valley, wide secants can miss a root that narrower ones around it show.
     for _ in range(_CLOSER_LOOKS):
@@ -61,7 +92,7 @@ def locate_root(situation: Situation, tolerance: float, effort: Effort) -> Inqui
             break
         radius /= 4
         closer = replace(situation, centre=found.solution, disagreement=0.0)
-        found, confirmed = yield from _inspect(closer, radius, radius, effort)
+        found, confirmed = yield from _inspect(closer, min(allowed, radius), radius, effort, depth)
     if confirmed or first.solution is None:
         return replace(found, residual=first.residual)
     if norm(first.solution - situation.centre) + first.uncertainty > allowed:
@@ -70,7 +101,7 @@ def locate_root(situation: Situation, tolerance: float, effort: Effort) -> Inqui
 
 
 def _inspect(
-    situation: Situation, allowed: float, radius: float, effort: Effort
+    situation: Situation, allowed: float, radius: float, effort: Effort, depth: Depth
 ) -> Inquiry[tuple[Assessment, bool]]:
     """Newton's estimate of the root, and whether a change of sign confirms it within `allowed`."""
     centre = situation.centre
@@ -85,9 +116,7 @@ def _inspect(
     if not np.isfinite(residual).all():
         return flawed(_NOT_FINITE)
     widest = max(1.0, norm(centre))
-    slopes = yield from measure_slopes(
-        prober, residual, radius, widest, _DIRECTIONS, effort.most // 8
-    )
+    slopes = yield from measure_slopes(prober, residual, radius, widest, depth, effort.most // 8)
     if not slopes.finite:
         return flawed(_NOT_FINITE)
     if not slopes.stable and not slopes.noisy:
@@ -117,13 +146,17 @@ def _inspect(
         return flawed(_NO_ROOT) if push < -3 * doubt else (found, False)
     if distance + uncertainty > allowed or not _axes_point_inwards(slopes, residual, steps):
         return found, False
-    if distance < 1e-6 * radius:
+    reach = _BRACKET * allowed - min(situation.disagreement, allowed) / 2
+    ends = [side * step / distance for side in (reach, -reach) if distance >= 1e-6 * allowed]
+    if len(centre) > 1:
+        # A valley adds next to nothing to Newton's step, however far along it the root may lie.
+        valley = slopes.valley
+        ends += [step + (side - step @ valley) * valley for side in (reach, -reach)]
+    if not ends:
         return found, True
-    reach = _BRACKET * radius - min(situation.disagreement, radius) / 2
-    ends = np.outer([1, -1], reach * step / distance)
     # Enough observations to place the root within a sixth of the reach.
     repeats = min(repeats, 1 + int(repeats * (6 * uncertainty / reach) ** 2))
-    push, doubt = yield from _push_back(prober, slopes, ends, repeats)
+    push, doubt = yield from _push_back(prober, slopes, np.array(ends), repeats)
     return found, push > 1.5 * doubt
 
 
@@ -134,7 +167,7 @@ def _axes_point_inwards(slopes: Slopes, residual: Floats, steps: Floats) -> bool
     ahead, behind = (np.diag(slopes.newton(residual + end)[0]) for end in slopes.ends)
     step, doubt = steps.mean(axis=0), steps.std(axis=0, ddof=1) / len(steps) ** 0.5
     # On the flat side of a lopsided function, noise or rounding alone can give the right sign.
-    lopsided = np.abs((ahead + behind) / 2 - step) > slopes.radius / 4
+    lopsided = np.abs((ahead + behind) / 2 - step) > slopes.radius * slopes.widths / 4
     margin = lopsided * (4 * doubt + 1e-6 * np.abs(step))
     # Along a line of roots the function is flat, and says nothing either way.
     sloped = np.diag(slopes.newton(slopes.images)[0]) < -0.999

@@ -11,17 +11,26 @@ import numpy as np
 
 from rootmesh.core.orders import Ask, Inquiry
 from rootmesh.core.problems.base import Situation, Tuning, rounded
-from rootmesh.core.problems.probing import Prober, Slopes, careful, measure_slopes, standard_error
+from rootmesh.core.problems.probing import (
+    Depth,
+    Prober,
+    Slopes,
+    careful,
+    measure_slopes,
+    standard_error,
+)
 from rootmesh.core.review import norm
 from rootmesh.topologies.arrays import Floats
 
 _GROUPS = 8
-_DIRECTIONS = 10
+_DEPTH = Depth(10)
 _SCALE = 2.5
 """With γ = 2.5/t and a gain that is right to a factor of 4, the error falls as 1/√t."""
 _RECENCY = 6.0
 _SAFETY = 0.25
 _FIRST_PERTURBATION = 0.1
+_STIFFEST = 1e150
+"""Lengths beyond this overflow, and a ceiling of zero cannot be divided by."""
 _NULL = 1e-8
 _GRAIN = 2.0**20
 _MOST_WIDENINGS = 6
@@ -51,15 +60,16 @@ def tune_root(
     radius = max(scale if reach is None else reach, situation.disagreement, allowed)
     trust = 2 * max(radius, scale)
     effort = situation.slot // 16
-    slopes = yield from measure_slopes(prober, residual, radius, trust / 2, _DIRECTIONS, effort)
+    slopes = yield from measure_slopes(prober, residual, radius, trust / 2, _DEPTH, effort)
     while not slopes.finite and radius > allowed:
         radius /= 4
-        slopes = yield from measure_slopes(prober, residual, radius, radius, _DIRECTIONS, effort)
+        slopes = yield from measure_slopes(prober, residual, radius, radius, _DEPTH, effort)
     if slopes.finite and (slopes.images.any() or residual.any()):
         gain = _inverse(slopes, residual, trust)
 
     question = {"slot": situation.slot, "centre": centre, "radius": slopes.radius, "gain": gain}
-    answers = yield Ask("stiffness", question | {"perturbation": perturbation})
+    widths = slopes.widths if slopes.whole else np.ones(1)
+    answers = yield Ask("stiffness", question | {"perturbation": perturbation, "widths": widths})
     slope, longest = (max(answer[key] for answer in answers) for key in ("slope", "longest"))
     steps = _steer(gain, samples)
     step, noise = steps.mean(axis=0), standard_error(steps)
@@ -75,7 +85,7 @@ def tune_root(
     return Tuning(
         gain=gain,
         stretch=stretch,
-        ceiling=rounded(_SAFETY / max(1.0, slope, longest / trust)),
+        ceiling=rounded(_SAFETY / min(max(1.0, slope, longest / trust), _STIFFEST)),
         scale=_SCALE,
         bound=rounded(4 * (trust + scale + situation.disagreement)),
         recency=_RECENCY,
@@ -143,15 +153,21 @@ def _inverse(slopes: Slopes, residual: Floats, trust: float) -> Floats:
         return np.array([rounded(1 / max(flattest, 1e-3 * norm(residual) / trust))])
     # Undoing an unstable slope would lead to a maximum, or hide a wrong sign.
     undo = slopes.stable and not slopes.noisy and slopes.images.any()
-    units = np.maximum(np.abs(slopes.matrix).max(axis=1), np.abs(residual) / trust)
+    # Coordinates are measured in their secants' widths. A gain that does not undo the slopes
+    # must stay symmetric, so it scales the equations alike.
+    widths, rows = slopes.widths, 1.0 if undo else slopes.widths
+    samples, residual = slopes.samples * widths[:, None] * rows, residual * rows
+    matrix = samples.mean(axis=0).T
+    units = np.maximum(np.abs(matrix).max(axis=1), np.abs(residual) / trust)
     units = np.where((units > 0) & undo, units, units.max())
-    left, values, right = np.linalg.svd(-slopes.matrix / units[:, None])
-    noise = standard_error((slopes.samples / units).reshape(len(slopes.samples), -1))
+    left, values, right = np.linalg.svd(-matrix / units[:, None])
+    noise = standard_error((samples / units).reshape(len(samples), -1))
     values = np.maximum(values, np.abs((residual / units) @ left) / trust)
     values = np.maximum(values, noise / len(values) ** 0.5)
     values[values < _NULL * values.max()] = values.max()
     gain = (right.T / values) @ (left.T if undo else right)
-    return np.asarray(np.round(gain * _GRAIN) / _GRAIN / [rounded(unit) for unit in units])
+    gain = np.round(gain * _GRAIN) / _GRAIN / [rounded(unit) for unit in units]
+    return np.asarray(widths[:, None] * gain * rows)
 
 
 def _travelling(

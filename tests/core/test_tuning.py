@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 from cases import ROOT, THETA, offsets, rotated, simulate, worst_error
-from scipy.optimize import brentq
+from scipy.optimize import brentq, fsolve
+from scipy.special import expit
 
 import rootmesh
 
@@ -69,6 +70,26 @@ def test_a_run_without_slots_stops_at_the_solution(name):
 def test_equations_may_each_have_their_own_units():
     result = simulate(lambda *given: offsets(*given) * [1e-6, 1, 1e6], slots=3000)
     assert worst_error(result, ROOT) < 0.03
+
+
+@pytest.mark.parametrize("units", [[1, 10, 100, 0.1, 1000], [1, 1, 1, 1, 1e4]])
+def test_logistic_regression_needs_no_scaled_features(units):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(8, 100, 5)) + rng.normal(0, 0.3, (8, 1, 5))
+    labels = rng.random((8, 100)) < expit(rows @ rng.normal(size=5))
+    features = (rows + 1) * units
+
+    def descent(agents, x):
+        misfit = labels[agents] - expit(np.einsum("arc,ac->ar", features[agents], x))
+        return np.einsum("ar,arc->ac", misfit, features[agents])
+
+    def pooled(x):
+        return descent(np.arange(8), np.tile(x / units, (8, 1))).sum(axis=0) / units
+
+    fit = fsolve(pooled, np.zeros(5))
+    result = simulate(noisy(descent), dimension=5, slots=2000)
+    assert result.converged
+    assert np.linalg.norm(result.estimate * units - fit) < 0.03 * np.linalg.norm(fit)
 
 
 def test_noise_that_does_not_come_from_rng():

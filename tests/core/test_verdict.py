@@ -79,6 +79,49 @@ def test_a_flat_root_is_not_taken_for_nearer_than_it_is():
     ).converged
 
 
+def test_a_flat_root_is_not_converged_at_a_tiny_tolerance():
+    algorithm = {"step": {"scale": 1e-9}, "start": [5e-8]}
+    assert not simulate(
+        lambda a, x, rng: -(x**3), dimension=1, algorithm=algorithm, slots=5, tolerance=1e-9
+    ).converged
+
+
+@pytest.mark.parametrize("dimension", [2, 6, 50])
+@pytest.mark.parametrize(("along", "near"), [(0.005, True), (0.07, False), (0.12, False)])
+def test_a_root_is_sought_along_a_slanted_valley(dimension, along, near):
+    axes, powers = rotated(np.ones(dimension))[1], np.r_[9, np.ones(dimension - 1)]
+    result = simulate(
+        lambda a, x, rng: -((x @ axes.T) ** powers) @ axes,
+        dimension=dimension,
+        algorithm={"step": {"scale": 1e-9}, "start": along * axes[0] + 0.01 * axes[1]},
+        slots=5,
+    )
+    assert result.converged == near
+
+
+@pytest.mark.parametrize("dimension", [200, 1000])
+def test_one_flat_direction_among_many_steep_ones_is_seen(dimension):
+    slopes = np.r_[0.1, np.geomspace(100, 1e4, dimension - 1)]
+    root = np.r_[dimension**0.5 / 4, np.random.default_rng(0).normal(size=dimension - 1)]
+    result = simulate(
+        lambda a, x, rng: (root - x) * slopes + rng.normal(0, 1, x.shape),
+        dimension=dimension,
+        agents=4,
+        slots=800,
+    )
+    assert not result.converged or worst_error(result, root) < 0.06 * np.linalg.norm(root)
+
+
+def test_observations_whose_length_overflows_end_in_a_verdict():
+    axes = rotated(np.ones(50))[1]
+
+    def fading(agents, x, rng):
+        turned = x @ axes.T
+        return np.c_[np.exp(-turned[:, 0]), 900 - turned[:, 1:]] @ axes
+
+    assert not simulate(fading, dimension=50, agents=4, slots=600).converged
+
+
 def test_the_bias_of_wide_differences_is_seen():
     problem = {
         "kind": "minimize",
