@@ -77,6 +77,8 @@ class Slopes:
     """The value at the far and at the near end of each secant, less the value in the middle."""
     widths: Floats
     """The share of `radius` that each secant spans."""
+    wide_ends: Floats | None = None
+    """The ends at the full `radius`, if some secants are narrower."""
 
     @property
     def whole(self) -> bool:
@@ -183,7 +185,7 @@ def _along_axes(prober: Prober, radius: float, repeats: int) -> Inquiry[Slopes]:
     """
     axes = np.eye(len(prober.situation.centre))
     wide = yield from _secants(prober, axes, radius, repeats)
-    samples, ends, widths = wide.samples, wide.ends, wide.widths
+    samples, ends, widths = wide.samples, wide.ends.copy(), wide.widths
     glance = yield from _secants(prober, axes, radius / _NARROWING, repeats, groups=1)
     rows = np.flatnonzero(_lengths(glance.images) > _STEEPER * _lengths(samples[0]))
     width = 1 / _NARROWING
@@ -196,7 +198,7 @@ def _along_axes(prober: Prober, radius: float, repeats: int) -> Inquiry[Slopes]:
         samples[:, rows], ends[:, rows] = narrow.samples[:, steeper], narrow.ends[:, steeper]
         widths[rows] = width
         width /= _NARROWING
-    return Slopes(radius, axes, samples, ends, widths)
+    return Slopes(radius, axes, samples, ends, widths, wide.ends if widths.min() < 1 else None)
 
 
 def _lengths(rows: Floats) -> Floats:

@@ -21,7 +21,7 @@ from rootmesh.core.problems.probing import (
     standard_error,
 )
 from rootmesh.core.review import norm
-from rootmesh.topologies.arrays import Floats
+from rootmesh.topologies.arrays import Bools, Floats
 
 _GROUPS = 16
 _DIRECTIONS = 24
@@ -164,14 +164,21 @@ def _axes_point_inwards(slopes: Slopes, residual: Floats, steps: Floats) -> bool
     """Whether, from both ends of each secant, Newton's step leads back towards the centre."""
     if not slopes.whole:
         return True
-    ahead, behind = (np.diag(slopes.newton(residual + end)[0]) for end in slopes.ends)
     step, doubt = steps.mean(axis=0), steps.std(axis=0, ddof=1) / len(steps) ** 0.5
-    # On the flat side of a lopsided function, noise or rounding alone can give the right sign.
-    lopsided = np.abs((ahead + behind) / 2 - step) > slopes.radius * slopes.widths / 4
-    margin = lopsided * (4 * doubt + 1e-6 * np.abs(step))
+
+    def inwards(ends: Floats, radii: Floats | float) -> Bools:
+        ahead, behind = (np.diag(slopes.newton(residual + end)[0]) for end in ends)
+        # On the flat side of a lopsided function, noise or rounding alone can give the right sign.
+        lopsided = np.abs((ahead + behind) / 2 - step) > radii / 4
+        margin = lopsided * (4 * doubt + 1e-6 * np.abs(step))
+        return np.asarray((ahead < -margin) & (behind > margin))
+
+    seen = inwards(slopes.ends, slopes.radius * slopes.widths)
+    if slopes.wide_ends is not None:  # Noise can hide the sign close by, and saturation far off.
+        seen |= inwards(slopes.wide_ends, slopes.radius)
     # Along a line of roots the function is flat, and says nothing either way.
     sloped = np.diag(slopes.newton(slopes.images)[0]) < -0.999
-    return bool(((ahead < -margin) & (behind > margin))[sloped].all())
+    return bool(seen[sloped].all())
 
 
 def _push_back(

@@ -122,6 +122,16 @@ def test_observations_whose_length_overflows_end_in_a_verdict():
     assert not simulate(fading, dimension=50, agents=4, slots=600).converged
 
 
+def test_a_saturating_function_is_confirmed_through_noise():
+    targets = 300 + np.random.default_rng(0).normal(0, 2, (8, 3))
+    result = simulate(
+        lambda a, x, rng: np.tanh(targets[a] - x) + rng.normal(0, 5, x.shape),
+        algorithm={"step": {"scale": 1e-9}, "bound": {"first": 1e4}, "start": [300.7] * 3},
+        slots=1500,
+    )
+    assert result.converged
+
+
 def test_the_bias_of_wide_differences_is_seen():
     problem = {
         "kind": "minimize",
