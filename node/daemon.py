@@ -26,8 +26,8 @@ from rootmesh.transport.keys import Key
 from rootmesh.transport.looping import Loop
 from rootmesh.transport.sockets import Socket, Sockets, readable, receive_soon, send, waiting
 
-_TURN = 0.02
-"""Seconds of work after which the event loop gets a turn."""
+_TURNS_PER_BEAT = 5
+"""How often the event loop gets a turn while a node works."""
 _SUBSCRIPTION = b"\x01"
 
 
@@ -155,10 +155,11 @@ class _Shell:
     def _serve_neighbours(self) -> None:
         """Work for a turn. Parcels are awaited right here, as the event loop costs too much."""
         node, subscriber = self._node, self._subscriber
-        began = now = time.monotonic()
+        now = time.monotonic()
+        until = now + node.timing.beat / _TURNS_PER_BEAT
         self._read_neighbours()
         used = self._carry_out(node.take_actions())
-        while now - began < _TURN:
+        while now < until:
             if node.ready:
                 self._busy_since = now
                 node.work()
