@@ -1,6 +1,5 @@
 """From names in a scenario to the code behind them. Each module loads only when it is used."""
 
-import difflib
 from pkgutil import resolve_name
 
 from rootmesh.core import user_code
@@ -8,6 +7,7 @@ from rootmesh.core.algorithms.base import Algorithm
 from rootmesh.core.errors import InputError
 from rootmesh.core.problems.base import LocalProblem, Problem
 from rootmesh.core.scenario import Scenario
+from rootmesh.core.suggestions import did_you_mean
 
 ALGORITHMS = {
     "dsaawet": "dsaawet:Dsaawet",
@@ -52,8 +52,7 @@ def algorithm_class(scenario: Scenario) -> type[Algorithm]:
     name = scenario.algorithm.name or default_algorithm(scenario.kind)
     if isinstance(name, str) and ":" not in name:
         if name not in ALGORITHMS:
-            nearest = difflib.get_close_matches(name.lower(), ALGORITHMS, 1)
-            hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Use {', '.join(ALGORITHMS)}."
+            hint = did_you_mean(name.lower(), ALGORITHMS) or f"Use {', '.join(ALGORITHMS)}."
             raise InputError(f"There is no algorithm {name!r}. {hint}")
         found = resolve_name("rootmesh.core.algorithms." + ALGORITHMS[name])
     else:

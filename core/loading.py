@@ -1,6 +1,5 @@
 """Reading a scenario from a TOML file or from Python values, with errors that say what to fix."""
 
-import difflib
 import re
 import tomllib
 from collections.abc import Mapping
@@ -13,6 +12,8 @@ from msgspec import inspect
 
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import FORMAT, Scenario
+from rootmesh.core.suggestions import did_you_mean
+from rootmesh.core.tagged import tagged_fields
 
 _LARGEST_FILE = 64 * 1024**2
 _NUMBERS = {inspect.IntType, inspect.FloatType}
@@ -89,9 +90,7 @@ def changed(tables: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 def _plain(value: Any) -> Any:
     """A copy with tables as dicts, and paths and NumPy scalars as TOML would give them."""
     if isinstance(value, msgspec.Struct):
-        config = value.__struct_config__
-        tag = {config.tag_field: config.tag} if config.tag_field else {}
-        value = tag | msgspec.structs.asdict(value)
+        value = tagged_fields(value)
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple | range):
@@ -158,8 +157,7 @@ def _fitted_table(value: Any, tables: list[inspect.StructType], where: str) -> d
 
 def _suggestion(word: object, known: Any) -> str:
     names = [str(name) for name in known]
-    nearest = difflib.get_close_matches(str(word).lower(), names, 1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    return did_you_mean(str(word).lower(), names) or f"Choose from: {', '.join(names)}."
 
 
 def _reworded(message: str) -> str:

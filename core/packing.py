@@ -6,6 +6,8 @@ import msgpack
 import msgspec
 import numpy as np
 
+from rootmesh.core.tagged import tagged_fields
+
 _ARRAY = 1
 _DTYPES = (np.dtype("<f8"), np.dtype("<i8"), np.dtype("?"))
 _MOST_AXES = 4
@@ -30,9 +32,7 @@ def unpack(packed: bytes | memoryview, shape: Any) -> Any:
 
 def _plain(value: object) -> object:
     if isinstance(value, msgspec.Struct):
-        config = value.__struct_config__
-        tag = {config.tag_field: config.tag} if config.tag_field else {}
-        return tag | msgspec.structs.asdict(value)
+        return tagged_fields(value)
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray):

@@ -10,6 +10,7 @@ from rootmesh.core import catalogue
 from rootmesh.core.orders import Record
 from rootmesh.core.problems.base import Tuning
 from rootmesh.core.scenario import Scenario
+from rootmesh.core.tagged import tagged_fields
 
 _MOST_NUMBERS_SHOWN = 400
 _LOCAL_KEYS = {
@@ -56,10 +57,7 @@ def _flatten(table: Record, prefix: str = "") -> dict[str, str]:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, msgspec.Struct):
-        config = value.__struct_config__
-        table = {config.tag_field: config.tag} if config.tag_field else {}
-        table |= msgspec.structs.asdict(value)
-        return {key: _plain(item) for key, item in table.items() if item is not None}
+        return {key: _plain(item) for key, item in tagged_fields(value).items() if item is not None}
     if isinstance(value, np.ndarray):
         if value.size <= _MOST_NUMBERS_SHOWN:
             return value.tolist()

@@ -1,6 +1,5 @@
 """Loading the user's functions and algorithms, and reporting their exceptions."""
 
-import difflib
 import hashlib
 import importlib.util
 import inspect
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rootmesh.core.errors import InputError, RunError
+from rootmesh.core.suggestions import did_you_mean
 
 _PACKAGE = str(Path(__file__).parent)
 _ARGUMENTS = {"problem.function": ["agent", "x", "rng"]}
@@ -48,10 +48,8 @@ def _find(reference: object, folder: str, key: str) -> Any:
     found = _execute(path)
     if not callable(found.get(name)):
         known = [other for other, value in found.items() if callable(value)]
-        nearest = "".join(
-            f" Did you mean {n!r}?" for n in difflib.get_close_matches(name, known, 1)
-        )
-        raise InputError(f"{path} defines no function or class {name!r}.{nearest}")
+        hint = did_you_mean(name, known)
+        raise InputError(f"{path} defines no function or class {name!r}. {hint}".rstrip())
     return found[name]
 
 

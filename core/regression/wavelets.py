@@ -1,6 +1,5 @@
 """The scaling functions and wavelets of one input, on the unit interval."""
 
-import difflib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -8,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from rootmesh.core.errors import InputError
+from rootmesh.core.suggestions import did_you_mean
 from rootmesh.topologies.arrays import Floats, Ints
 
 Shape = Callable[[Floats], Floats]
@@ -78,10 +78,10 @@ def family(name: str) -> Family:
 
     orthogonal = [n for kind in ("haar", "db", "sym", "coif") for n in pywt.wavelist(kind)]
     if name not in orthogonal:
-        nearest = difflib.get_close_matches(name.lower(), [*_CONTINUOUS, *orthogonal], 1)
-        hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
+        hint = did_you_mean(name.lower(), [*_CONTINUOUS, *orthogonal])
+        unknown = f"There is no wavelet {name!r}. {hint}".rstrip()
         raise InputError(
-            f"There is no wavelet {name!r}. {hint}Use mexican-hat, morlet, or an orthogonal "
+            f"{unknown} Use mexican-hat, morlet, or an orthogonal "
             "family of PyWavelets such as haar, db4, sym6 or coif2."
         )
     scaling, wavelet, places = pywt.Wavelet(name).wavefun(level=10)
