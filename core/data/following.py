@@ -1,7 +1,6 @@
 """Live rows for agents, from growing files or standard input."""
 
 import threading
-from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -31,13 +30,12 @@ class Feed:
         self, source: str | Path, settings: DataSettings, names: Sequence[str], span: range
     ) -> None:
         self.table = LiveTable(source, settings)
-        self.queues = [deque[Floats]() for _ in span]
+        self.queues: list[list[Floats]] = [[] for _ in span]
         self.waiting = np.zeros(len(span), np.int64)
         self.left_out = np.zeros(len(span), np.int64)
         self._column = settings.agent_column if names else None
         self._places = {names[agent]: agent for agent in span} if self._column else {}
         self._agents, self._first = len(names) or 1, span.start
-        self._alone = self._agents == 1
         self._dealt = 0
 
     def advance(self) -> bool:
@@ -48,7 +46,7 @@ class Feed:
         rows = table.numbers(self.table.columns)
         whole = np.isfinite(rows).all(axis=1)
         # An agent's own stream need not say whose it is.
-        if self._column and (table.has(self._column) or not self._alone):
+        if self._column and (table.has(self._column) or self._agents > 1):
             labels, codes = table.labels(self._column)
             owners = np.array([*(self._places.get(label, -1) for label in labels), -1])[codes]
         else:  # A row with a gap does not use up a turn.
@@ -91,26 +89,19 @@ class Follower:
         return not self._gather(1) and self._feed.table.closed
 
     def _gather(self, rows: int | None) -> int:
-        """Read no further than needed, so that a long file is not held in memory."""
+        """Read until this many rows wait, or all that has come, and count those that wait."""
         waiting = self._feed.waiting
         while (rows is None or waiting[self._place] < rows) and self._feed.advance():
             pass
         return int(waiting[self._place])
 
-    def take(self, most: int | None = None) -> Floats:
+    def take(self) -> Floats:
         """The complete rows that are new since the last call. It never blocks."""
-        available = self._gather(most)
-        needed = available if most is None else min(most, available)
-        self._feed.waiting[self._place] -= needed
-        queue = self._feed.queues[self._place]
-        parts = [np.empty((0, len(self._settings.columns or self._feed.table.columns)))]
-        while needed:
-            part = queue.popleft()
-            if len(part) > needed:
-                queue.appendleft(part[needed:])
-            parts.append(part[:needed])
-            needed -= len(parts[-1])
-        return np.concatenate(parts)
+        self._gather(None)
+        feed, place = self._feed, self._place
+        parts, feed.queues[place], feed.waiting[place] = feed.queues[place], [], 0
+        none = np.empty((0, len(self._settings.columns or feed.table.columns)))
+        return np.concatenate([none, *parts])
 
     def wait(self, rows: int, seconds: float = PATIENCE) -> None:
         """Block until this many rows can be taken or the stream closes, or refuse after a time."""

@@ -41,12 +41,12 @@ def test_no_value_slips_in_a_live_log(tmp_path):
         assert follower.take().tolist() == rows
 
 
-def test_take_keeps_the_rest_and_follows_a_rotated_log(tmp_path):
+def test_a_rotated_log_is_followed_and_loses_no_waiting_row(tmp_path):
     append(path := tmp_path / "log.csv", "x,y\n1,2\n3,4\n5,6\n")
     follower = Follower(path, PcaSettings())
-    assert follower.take(2).tolist() == [[1, 2], [3, 4]]
+    follower.wait(3)
     path.write_text("y,x\n8,7\n")
-    assert follower.take(5).tolist() == [[5, 6], [7, 8]]
+    assert follower.take().tolist() == [[1, 2], [3, 4], [5, 6], [7, 8]]
 
 
 def test_utf_16_needs_only_its_name(tmp_path):
