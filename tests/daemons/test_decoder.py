@@ -42,10 +42,11 @@ VALUES = st.recursive(
     lambda inner: st.lists(inner, max_size=6) | st.dictionaries(st.just("type") | st.text(), inner),
     max_leaves=10,
 )
+DECODERS = (wire.decode_from_node, wire.decode_from_coordinator, peer_wire.decode)
 
 
 def decode_every_way(frame):
-    for decode in (wire.decode_from_node, wire.decode_from_coordinator, peer_wire.decode):
+    for decode in DECODERS:
         with suppress(ValueError):
             decode(frame)
     peer_wire.wanted_by(frame, RUN, 0)
@@ -88,4 +89,8 @@ def test_lengths_that_a_frame_only_claims_take_no_memory():
 
 def test_deep_nesting_is_refused():
     for head in HEADS:
-        decode_every_way(head + b"\x91" * 100_000 + b"\x00")
+        frame = head + b"\x91" * 100_000 + b"\x00"
+        decode_every_way(frame)
+        for decode in DECODERS:
+            with pytest.raises(ValueError, match="malformed"):
+                decode(frame)
