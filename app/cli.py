@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
@@ -35,9 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, code: int) -> int:
-    from rootmesh.text import printable
+    from rootmesh.text import say
 
-    print(f"rootmesh: {printable(message)}", file=sys.stderr)
+    say(f"rootmesh: {message}")
     return code
 
 

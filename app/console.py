@@ -10,11 +10,7 @@ from rootmesh.core.snapshot import Snapshot, Watch
 from rootmesh.folders import STATE
 from rootmesh.saving import REPORT, save_numbers, save_report
 from rootmesh.summary import summary
-from rootmesh.text import printable, show
-
-
-def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+from rootmesh.text import show
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from rootmesh import cli, examples, folders
 from rootmesh.core.errors import InputError
-from rootmesh.text import counted, printable
+from rootmesh.text import counted, say
 
 _SCENARIO_FOLDER = Path("/scenario")
 _OWNED = Path("/owned")
@@ -55,10 +55,10 @@ def coordinator() -> int:
             ]
         )
     except InputError as error:
-        _say(f"rootmesh: {error}")
+        say(f"rootmesh: {error}")
         return 2
     except KeyboardInterrupt:
-        _say("rootmesh: Interrupted.")
+        say("rootmesh: Interrupted.")
         return 3
     except Exception:
         traceback.print_exc()  # Python's own exit code for this, 1, means "did not converge".
@@ -121,7 +121,7 @@ def _fit_to_containers(path: Path) -> list[tuple[str, int]]:
     agents = len(network_of(scenario).names)
     if agents != containers:
         how = "they share the agents" if agents > containers else "some stand by"
-        _say(
+        say(
             f"There are {containers} containers for {counted(agents, 'agent')}, so {how}. "
             f"NODES={agents} gives each agent one."
         )
@@ -135,7 +135,7 @@ def node() -> int:
     limit = time.monotonic() + _PLAN_WAIT
     while not _PLAN.exists():
         if time.monotonic() > limit:
-            _say(f"rootmesh: The coordinator has not started in {_PLAN_WAIT:g} seconds.")
+            say(f"rootmesh: The coordinator has not started in {_PLAN_WAIT:g} seconds.")
             return 3
         time.sleep(_POLL)
     state = _SESSION / socket.gethostname()
@@ -191,10 +191,6 @@ def _become(user: int, group: int) -> None:
     os.setgroups([_SESSION.stat().st_gid])
     os.setgid(group)
     os.setuid(user)
-
-
-def _say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ import cloudpickle
 from msgspec import structs
 
 from rootmesh import children, folders
-from rootmesh.console import say
 from rootmesh.coordinator.checkpoints import FILES, Checkpoints
 from rootmesh.coordinator.daemon import Hooks, new_run, serve, stored_run
 from rootmesh.coordinator.gathering import Rules
@@ -28,6 +27,7 @@ from rootmesh.interrupts import stopping_on_signals
 from rootmesh.node.daemon import Setup
 from rootmesh.node.options import Options
 from rootmesh.tee import sharing_input
+from rootmesh.text import say
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.descriptors import reserve_descriptors
 from rootmesh.transport.keys import Key

@@ -11,11 +11,11 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import urlsplit
 
-from rootmesh.console import say
 from rootmesh.core.errors import InputError
 from rootmesh.core.snapshot import Watch
 from rootmesh.report.live_view import LiveView
 from rootmesh.report.page import asset
+from rootmesh.text import say
 
 _POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; "

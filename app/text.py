@@ -61,6 +61,11 @@ def as_cell(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(_FORMULA_MARKS) else text
 
 
+def say(message: str) -> None:
+    """Print news of a run, or an error, to standard error."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
 def show(text: str, end: str = "\n") -> None:
     """Print to standard output. It is no failure if a reader such as `head` has had enough."""
     try:

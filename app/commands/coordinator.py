@@ -13,6 +13,7 @@ from rootmesh.core.preparation import network_of
 from rootmesh.core.scenario import Scenario
 from rootmesh.interrupts import stopping_on_signals
 from rootmesh.saving import save_numbers
+from rootmesh.text import say
 from rootmesh.transport import addresses
 from rootmesh.transport.descriptors import reserve_descriptors
 from rootmesh.transport.keys import read_key
@@ -37,11 +38,11 @@ def execute(arguments: Namespace) -> int:
             router = sockets.router()
             bound = listen(router, bind)
             watch = bar.enter_context(console.watching(arguments.live))
-            hooks = Hooks(console.say, watch, lambda result: save_numbers(result, folder))
+            hooks = Hooks(say, watch, lambda result: save_numbers(result, folder))
             with stopping_on_signals(hooks.stopping.set):
-                console.say(f"Listening on {bound}")
+                say(f"Listening on {bound}")
                 if continuing:
-                    console.say(f"Continuing the run in {folder}.")
+                    say(f"Continuing the run in {folder}.")
                 rules = Rules(arguments.wait)
                 result = serve(scenario, network, checkpoints, rules, router, state, hooks)
         bar.close()

@@ -1,6 +1,5 @@
 """`rootmesh node`. It stays clear of the console module, which would load the conductor."""
 
-import sys
 import threading
 from argparse import Namespace
 from pathlib import Path
@@ -10,7 +9,7 @@ from rootmesh.core.errors import InputError
 from rootmesh.interrupts import stopping_on_signals
 from rootmesh.node.daemon import Setup, serve
 from rootmesh.node.options import Options
-from rootmesh.text import printable
+from rootmesh.text import say
 from rootmesh.transport.addresses import parse
 from rootmesh.transport.keys import read_key
 
@@ -19,7 +18,7 @@ def execute(arguments: Namespace) -> int:
     scenario, setup = scenario_of(arguments), _setup(arguments)
     leaving = threading.Event()
     with stopping_on_signals(leaving.set):
-        serve(scenario, setup, _say, leaving)
+        serve(scenario, setup, say, leaving)
     return 0
 
 
@@ -38,7 +37,3 @@ def _setup(arguments: Namespace) -> Setup:
         parse(arguments.bind, "--bind", 0) if arguments.bind else None,
         advertise,
     )
-
-
-def _say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
