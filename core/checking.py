@@ -9,6 +9,7 @@ from rootmesh.core.block import Block, Position
 from rootmesh.core.data.sources import NotVisibleError, is_followed
 from rootmesh.core.network import Finding, examine_network
 from rootmesh.core.orders import Ask, Record, Rewire
+from rootmesh.core.pace import PAPER_PERTURBATION
 from rootmesh.core.preparation import conductor_of
 from rootmesh.core.scenario import Bound, Decay, MinimizeSettings, Scenario
 from rootmesh.topologies.names import a_few, lookalike_notes
@@ -51,7 +52,7 @@ def _examine_step(scenario: Scenario, facts: Record | None) -> Iterator[Finding]
         return
     yield _against_a1(step)
     if isinstance(scenario.problem, MinimizeSettings):
-        power = scenario.problem.perturbation.power if scenario.problem.perturbation else 0.2
+        power = (scenario.problem.perturbation or PAPER_PERTURBATION).power
         if power == 0:
             yield Finding("warning", "The perturbation never shrinks, so its bias stays.")
         elif step.power - power <= 0.5:

@@ -271,7 +271,7 @@ class Conductor:
         allowed = self.scenario.tolerance_in_force * max(1.0, norm(review.centre))
         faults_over = progress.slot > max(self._fault_edges, default=0)
         agreed = faults_over and review.disagreement <= allowed
-        return agreed or not verdict.growth(progress, review) < 1e6
+        return agreed or not verdict.growth(progress, review) < verdict.REPELLED
 
     def _tune(self) -> Inquiry[None]:
         progress = self.progress

@@ -8,7 +8,7 @@ from rootmesh.core.problems.base import Tuning
 from rootmesh.core.scenario import Bound, Decay, MinimizeSettings, Scenario
 from rootmesh.topologies.arrays import Floats, Ints
 
-_PAPER_PERTURBATION = Decay(scale=1.0, power=0.2)
+PAPER_PERTURBATION = Decay(scale=1.0, power=0.2)
 _AUTOMATIC_GROWTH = 4.0
 _SHORTEST_STAGE = 16
 _REWIND = 100
@@ -36,7 +36,7 @@ class Pace(Struct):
         bound = scenario.algorithm.bound
         problem = scenario.problem
         perturbation = problem.perturbation if isinstance(problem, MinimizeSettings) else None
-        perturbations = _decay(perturbation or _PAPER_PERTURBATION, ahead + first - 1)
+        perturbations = _decay(perturbation or PAPER_PERTURBATION, ahead + first - 1)
         if (tuning := self.tuning) is None:
             step = scenario.algorithm.step
             steps = _decay(step, self.clock + ahead) if step else np.zeros(count)

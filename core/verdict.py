@@ -29,7 +29,7 @@ Cause = Literal[
 ]
 
 _BLOWN_UP = 1e12
-_REPELLED = 1e6
+REPELLED = 1e6
 """Estimates count as diverged when they have grown by these factors."""
 _STUCK = 1e-4
 _STUCK_AFTER = 1000
@@ -93,7 +93,7 @@ def judge(
         if sure and found.flaw is None and review.levels_agree:
             reason = f"Every agent is within about {error:.3g} of the solution"
             return Verdict("converged", f"{reason}; {allowed:.3g} is allowed.", found, error)
-    if grown > (_REPELLED if found.repelling else _BLOWN_UP):
+    if grown > (REPELLED if found.repelling else _BLOWN_UP):
         return Verdict("diverged", f"The estimates have grown to {review.reach:.3g}. {_CURB}")
     cause, reason = _diagnose(problem, progress, review, found, error, allowed)
     stuck = cause == "stalled" and progress.slot >= _STUCK_AFTER
