@@ -10,10 +10,10 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from reading import rows_of
 from scipy.spatial.distance import cdist
 
 import rootmesh
-from rootmesh.core.data.tables import read_columns
 
 FILES = {
     "power plant": "Folds5x2_pp.csv",
@@ -82,7 +82,7 @@ def main():
     print("| Data | Training rows | Default | Linear | Kernel ridge | Features | Slots |")
     print("|---|---|---|---|---|---|---|")
     for name, file in FILES.items():
-        _, rows = read_columns(folder / file, None)
+        rows = rows_of(folder / file)
         for count in (len(rows) * 4 // 5, FEW_ROWS):
             *errors, features, slots = measure(rows, count)
             cells = " | ".join(f"{error:.2f}" for error in errors)

@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 import scipy.linalg
 import scipy.sparse
+from reading import rows_of
 
 import rootmesh
 from rootmesh import examples
-from rootmesh.core.data.tables import read_columns
 from rootmesh.core.ledger import row_width
 from rootmesh.core.preparation import network_of
 from rootmesh.text import size
@@ -143,7 +143,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path, nargs="?")
     folder = parser.parse_args().folder
-    _, curve = read_columns(examples.locate("wavelet-1d").with_suffix(".csv"), None)
+    curve = rows_of(examples.locate("wavelet-1d").with_suffix(".csv"))
     cases = [
         (f"curve, {split}, {ridge}", curve, {"split": split, "ridge": ridge})
         for split in ("random", "sorted")
@@ -152,7 +152,7 @@ def main():
     geometric = {"split": "sorted", "ridge": 0.002, "network": "geometric"}
     cases.append(("curve, sorted, 0.002, geometric graph", curve, geometric))
     if folder:
-        _, concrete = read_columns(folder / "Concrete_Data.csv", None)
+        concrete = rows_of(folder / "Concrete_Data.csv")
         settings = {"split": "sorted", "ridge": 0.002, "agents": 8}
         cases.append(("concrete, sorted, 0.002, ring of 8", concrete, settings))
     header = ("Data, split, ridge", "moments", "link weights", "dt-dcl", "admm")

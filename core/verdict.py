@@ -4,6 +4,7 @@ Agreement proves nothing, so `converged` needs the problem's own check to place 
 the tolerance of every agent.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -99,7 +100,8 @@ def judge(
     stuck = cause == "stalled" and progress.slot >= _STUCK_AFTER
     if stuck and found.solution is not None:
         stuck = _headway(progress, review, found.solution) < _STUCK
-    return Verdict(cause, reason, found, error, stuck)
+    undefined = progress.slot >= _STUCK_AFTER and math.isnan(found.residual)
+    return Verdict(cause, reason, found, error, stuck or undefined)
 
 
 def _halfway(progress: Progress) -> Floats:

@@ -62,20 +62,6 @@ def text_cells(text: str, origin: str, settings: DataSettings) -> tuple[Cells, s
     return split_text(text, origin, separator, width), separator
 
 
-def read_columns(
-    source: object, columns: list[str] | None, settings: DataSettings | None = None
-) -> tuple[list[str], Floats]:
-    """The names and every row of these columns, or of all numeric ones, with NaN for gaps."""
-    settings = settings or DataSettings()
-    table = read_table(source, settings, columns or ())
-    if not table.names:
-        raise InputError(f"{table.origin} is empty.")
-    names = columns or table.numeric_names([settings.agent_column] if settings.agent_column else [])
-    if not names:
-        raise InputError(f"{table.origin} has no column of numbers.")
-    return names, table.numbers(names)
-
-
 def read_fields(path: str | Path) -> "pd.DataFrame":
     """A file's cells as text, indexed by line number. A header, if any, is the first row."""
     import pandas as pd

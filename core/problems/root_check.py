@@ -137,7 +137,7 @@ def _inspect(
     residual, distance = samples.mean(axis=0), norm(step)
     if slopes.noisy:
         return Assessment(centre + step, max(uncertainty, distance, allowed), norm(residual)), False
-    rounding = 1e-8 * (norm(slopes.images) * slopes.radius + norm(residual))
+    rounding = 1e-14 * norm(slopes.images) * widest + 1e-8 * norm(residual)
     if not slopes.images.any() or norm(left.mean(axis=0)) > 4 * standard_error(left) + rounding:
         return flawed(_NO_ROOT)
     found = Assessment(centre + step, uncertainty, norm(residual))

@@ -154,3 +154,19 @@ def test_a_thorough_check_measures_the_error_closely():
     result = simulate(algorithm=PAPER_STEP, slots=3000, thorough=True)
     assert result.error == pytest.approx(worst_error(result, ROOT), rel=0.15)
     assert np.linalg.norm(result.solution - ROOT) < 4 * result.uncertainty < 0.005
+
+
+@pytest.mark.parametrize("along", [1e3, 1e4])
+def test_a_faded_function_is_no_line_of_roots(along):
+    slant, across = np.array([[0.6, 0.8], [0.8, -0.6]])
+
+    def function(agents, x, rng):
+        return np.outer(1 / (1 + (x @ slant) ** 2), slant) - np.outer(x @ across, across)
+
+    algorithm = {"step": {"scale": 0.5}, "bound": {"first": 1e9}, "start": along * slant}
+    assert not simulate(function, dimension=2, algorithm=algorithm, slots=20).converged
+
+
+def test_a_function_that_is_never_finite_ends_an_open_run():
+    result = simulate(lambda agents, x, rng: x * np.nan)
+    assert not result.converged and "not finite" in result.reason and result.slots < 2000

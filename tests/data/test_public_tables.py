@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from reading import read_columns
 
 from rootmesh.core.data.census import pool, summarise
 from rootmesh.core.data.holdings import agent_names, load_holdings
-from rootmesh.core.data.tables import read_columns, read_fields, to_numbers
+from rootmesh.core.data.tables import read_fields, to_numbers
 from rootmesh.core.scenario import NetworkSettings, PcaSettings, Scenario
 
 INTEL = ["date", "time", "epoch", "mote", "temperature", "humidity", "light", "voltage"]

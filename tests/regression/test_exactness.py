@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from reading import read_columns
 from regression.fits import (
     LOSS,
     curve,
@@ -15,7 +16,6 @@ from regression.fits import (
 )
 
 import rootmesh
-from rootmesh.core.data.tables import read_columns
 
 CURVE = curve()
 RESTART = {"kind": "crash", "agents": [3], "first": 100, "last": 300}

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from reading import read_columns
 from regression.fits import curve, fit, gap_to_ridge_fit, least_squares, plane, rmse
 
 import rootmesh
-from rootmesh.core.data.tables import read_columns
 from rootmesh.core.regression.wavelets import family
 
 PUBLIC = {"Folds5x2_pp.csv": 4.2, "airfoil_self_noise.dat": 3.2, "Concrete_Data.csv": 7.0}
