@@ -1,9 +1,10 @@
 """Waiting for nodes: before a run, after a restart, and when the last one has gone."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rootmesh.coordinator.actions import Action
-from rootmesh.coordinator.seating import Seating
+from rootmesh.coordinator.seating import Member, Seating
 from rootmesh.core.errors import RunError
 from rootmesh.core.progress import Progress
 from rootmesh.transport.effects import Say
@@ -42,6 +43,7 @@ class Gathering:
         self._limit = rules.wait or (FIRST_WAIT if progress is None else RETURN_WAIT)
         self._ever_ready: set[int] = set()
         self._last_arrival = timing.listened
+        self._full_since: float | None = None
         self._said: list[int] = []
         self._said_at = timing.listened
         self._pause = _REMINDER if rules.own_nodes else _NEWS
@@ -52,7 +54,7 @@ class Gathering:
         ready = seating.ready()
         missing = [seat for seat in range(self._seats) if seat not in ready]
         if not missing:
-            return True
+            return not self._holder_may_return(ready)
         loading = any(not m.ready and not seating.silent(m) for m in seating.holders.values())
         if loading or not self._ever_ready.issuperset(ready):
             self._ever_ready.update(ready)
@@ -73,3 +75,13 @@ class Gathering:
             count = f"{len(missing):,} of {self._seats:,} nodes"
             self._actions.append(Say(f"Waiting for {count}: {whom}."))
         return False
+
+    def _holder_may_return(self, ready: Mapping[int, Member]) -> bool:
+        """After a restart, a spare node can be quicker than the one that holds its seat's state."""
+        now = self._timing.listened
+        if self._full_since is None:
+            self._full_since = now
+        if self._progress is None or now - self._full_since > self._timing.suspicion:
+            return False
+        lost = self._progress.membership.lost_seats
+        return any(not member.last_epoch for seat, member in ready.items() if seat not in lost)

@@ -14,7 +14,7 @@ FAULTS = {
     "loss and steady delay": ([*uneven_loss(), {"kind": "delay", "slots": [5, 5]}], 0.02),
     "bursts": (uneven_loss(burst=20), 0.05),
     "partition": ([{"kind": "partition", "agents": [0, 1, 2], "first": 2000, "last": 5000}], 0.05),
-    "one way": ([{"kind": "loss", "probability": 1, "senders": [0], "receivers": [1]}], 0.05),
+    "one way": ([{"kind": "loss", "probability": 1, "senders": [0], "receivers": [1, 3, 5]}], 0.05),
     "long outage": ([{"kind": "crash", "agents": [0], "first": 5000, "last": 9000}], 0.05),
 }
 

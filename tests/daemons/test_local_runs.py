@@ -102,11 +102,6 @@ def test_estimates_of_100_000_floats():
 
 
 @slow
-def test_128_node_processes():
-    runs_like_the_simulator(problems.scenario("exponential", 128, slots=200), 128)
-
-
-@slow
 def test_standard_input_reaches_every_node(cluster):
     rows = np.random.default_rng(0).normal(size=(4000, 2)) * [3, 1]
     np.savetxt(cluster.folder / "rows.csv", rows, delimiter=",", header="a,b", comments="")

@@ -231,3 +231,16 @@ def test_the_deadline_follows_the_gaps_and_comes_back_down():
     before = timing.listened
     timing.advance(now + 1000)
     assert timing.listened - before <= timing.beat
+
+
+@pytest.mark.parametrize("late", [0, 1])
+def test_a_spare_does_not_take_a_living_nodes_seat_from_a_restarted_coordinator(late):
+    world = started(2, slot=10)
+    slowest = sorted(world.nodes.values(), key=seat_of)[late]
+    world.start_node("spare")
+    world.run_for(1)
+    world.process(HUB).alive = False
+    world.run_for(1)
+    slowest.frozen_until = world.now + 1.8
+    world.start_coordinator()
+    finishes_like_the_simulator(world)
