@@ -1,5 +1,6 @@
 """A node process that the launcher starts. Its lifeline is a private socket pair to the parent."""
 
+import gc
 import os
 import pickle
 import socket
@@ -7,16 +8,61 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
 
 from rootmesh.core.errors import InputError, RunError
-from rootmesh.node.daemon import serve
+from rootmesh.node.daemon import Setup, serve
+
+PID_BYTES = 8
 
 
-def main(lifeline: socket.socket, briefing: bytes, scenario: bytes) -> int:
-    """Serve as a node. The reason for a failure goes to the parent, which reports it once."""
+@dataclass(frozen=True)
+class Briefing:
+    setup: Setup
+    lifeline: int
+    """This and `stdin` are descriptors that the process inherits."""
+    stdin: int | None
+    core: int | None
+    crowded: bool
+    """There are more nodes than cores."""
+
+
+def main(briefings: list[Briefing], scenario: bytes) -> int:
+    """Serve as the one node briefed, or fork one for each of several and exit."""
+    if len(briefings) == 1:
+        return _serve(briefings[0], scenario)
+    gc.freeze()  # A collection would write to every page, and so end their sharing.
+    while briefings:
+        briefing = briefings.pop(0)
+        if os.fork() == 0:
+            for other in briefings:
+                _close(other)
+            np.random.seed()  # Or a function that draws from it gives every node the same noise.
+            os.write(briefing.lifeline, os.getpid().to_bytes(PID_BYTES))
+            return _serve(briefing, scenario)
+        _close(briefing)
+    return 0
+
+
+def _close(briefing: Briefing) -> None:
+    os.close(briefing.lifeline)
+    if briefing.stdin is not None:
+        os.close(briefing.stdin)
+
+
+def _serve(briefing: Briefing, scenario: bytes) -> int:
+    """The reason for a failure goes to the parent, which reports it once."""
+    _hint_scheduler(briefing)
+    lifeline = socket.socket(fileno=briefing.lifeline)
+    lifeline.set_inheritable(False)
+    if briefing.stdin is not None:
+        os.dup2(briefing.stdin, sys.stdin.fileno())
+        os.close(briefing.stdin)
     threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
     try:
-        serve(pickle.loads(scenario), pickle.loads(briefing), _keep_quiet, threading.Event())
+        serve(pickle.loads(scenario), briefing.setup, _keep_quiet, threading.Event())
     except (InputError, RunError) as error:
         reason, code = str(error), 2 if isinstance(error, InputError) else 3
     except Exception:
@@ -26,6 +72,15 @@ def main(lifeline: socket.socket, briefing: bytes, scenario: bytes) -> int:
     with suppress(OSError):
         lifeline.send(reason.encode(errors="replace"), socket.MSG_DONTWAIT)
     return code
+
+
+def _hint_scheduler(briefing: Briefing) -> None:
+    """Linux otherwise lets nodes that wake each other share a core. Threads inherit the hints."""
+    with suppress(AttributeError, OSError):
+        if briefing.core is not None:
+            os.sched_setaffinity(0, {briefing.core})
+        if briefing.crowded:  # A node finishes its slot before the next takes over.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _keep_quiet(message: str) -> None:

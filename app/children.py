@@ -1,4 +1,9 @@
-"""Starting the node processes of a local run, and making sure that they end."""
+"""Starting the node processes of a local run, and making sure that they end.
+
+Where it can, one fresh interpreter imports the node's code and forks them all. They start sooner,
+share memory, and have the same addresses, so a core that switches between them stays warm. This
+process is never forked itself, as it may have threads.
+"""
 
 import os
 import pickle
@@ -8,9 +13,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from typing import IO
 
+from rootmesh.adoption import Adopted, adopting
+from rootmesh.child import PID_BYTES, Briefing
 from rootmesh.core.errors import InputError, RunError
 from rootmesh.node.daemon import Setup
 
@@ -20,13 +28,11 @@ _BOOT = """
 import signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-import pickle, socket
-lifeline = socket.socket(fileno=int(sys.argv[1]))
-lifeline.set_inheritable(False)
-with lifeline.makefile("rb") as parent:
-    sys.path[:], *briefing = pickle.load(parent)
+import pickle
+with open(int(sys.argv[1]), "rb", closefd=False) as parent:
+    sys.path[:], briefings, scenario = pickle.load(parent)
 from rootmesh.child import main
-sys.exit(main(lifeline, *briefing))
+sys.exit(main(pickle.loads(briefings), scenario))
 """
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 _GRACE = 1.0
@@ -36,19 +42,20 @@ _LONGEST_REASON = 1 << 16
 @dataclass(eq=False)
 class Child:
     identity: bytes
-    process: subprocess.Popen[bytes]
     lifeline: socket.socket
+    stdin: IO[bytes] | None
+    process: subprocess.Popen[bytes] | Adopted
 
     def cause_of_death(self) -> InputError | RunError:
-        reason, code = "", self.process.returncode
+        reason, code = "", self.process.wait()
         with suppress(OSError):
             reason = self.lifeline.recv(_LONGEST_REASON, socket.MSG_DONTWAIT).decode(
                 errors="replace"
             )
         if code == 2 and reason:
             return InputError(reason)
-        how = f"exit code {code}" if code >= 0 else f"signal {-code} ({signal.strsignal(-code)})"
-        return RunError(f"A node process ended with {how}" + (f":\n{reason}" if reason else "."))
+        ending = f":\n{reason}" if reason else "."
+        return RunError(f"A node process ended with {_how(code)}{ending}")
 
 
 @contextmanager
@@ -56,13 +63,10 @@ def started(scenario: bytes, setups: Sequence[Setup], piped: bool) -> Iterator[l
     """A process for each setup, given the pickled scenario. None outlives the block."""
     children: list[Child] = []
     try:
-        for setup in setups:
-            children.append(_start(setup.identity, piped))
-        _share_cores(children)
-        path = [os.fspath(entry) for entry in sys.path]
-        for child, setup in zip(children, setups, strict=True):
-            with suppress(ConnectionError):  # It has died, which the coordinator's loop reports.
-                child.lifeline.sendall(pickle.dumps((path, pickle.dumps(setup), scenario)))
+        with adopting() as together:
+            seats = range(len(setups))
+            for brood in [seats] if together else [[seat] for seat in seats]:
+                children.extend(_start(scenario, setups, brood, piped))
         yield children
         _await_ends(children)
     finally:
@@ -77,34 +81,60 @@ def started(scenario: bytes, setups: Sequence[Setup], piped: bool) -> Iterator[l
                 child.process.wait()
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
 
 
-def _share_cores(children: Sequence[Child]) -> None:
-    """Hints for Linux's scheduler, which otherwise lets nodes that wake each other share a core."""
-    with suppress(AttributeError, OSError):
-        ours = sorted(os.sched_getaffinity(0))
-        for seat, child in enumerate(children):
-            if len(children) % len(ours) == 0:
-                os.sched_setaffinity(child.process.pid, {ours[seat * len(ours) // len(children)]})
-            if len(children) > len(ours):  # A node finishes its slot before the next takes over.
-                os.sched_setscheduler(child.process.pid, os.SCHED_BATCH, os.sched_param(0))
+def _start(
+    scenario: bytes, setups: Sequence[Setup], brood: Sequence[int], piped: bool
+) -> Iterator[Child]:
+    """The nodes of these seats, from one interpreter."""
+    usable, nodes = cores(), len(setups)
+    briefings, ours = [], []
+    with ExitStack() as theirs:
+        for seat in brood:
+            lifeline, far_end = socket.socketpair()
+            reader, writer = os.pipe() if piped else (None, None)
+            theirs.enter_context(far_end)
+            if reader is not None:
+                theirs.callback(os.close, reader)
+            core = None if nodes % len(usable) else usable[seat * len(usable) // nodes]
+            briefings.append(
+                Briefing(setups[seat], far_end.fileno(), reader, core, nodes > len(usable))
+            )
+            stdin = None if writer is None else os.fdopen(writer, "wb", buffering=0)
+            ours.append((setups[seat].identity, lifeline, stdin))
+        process = _boot(briefings)
+    path = [os.fspath(entry) for entry in sys.path]
+    with suppress(ConnectionError):  # It has died, which is reported later.
+        ours[0][1].sendall(pickle.dumps((path, pickle.dumps(briefings), scenario)))
+    if len(brood) == 1:
+        yield Child(*ours[0], process)
+        return
+    code = process.wait()
+    for identity, lifeline, stdin in ours:
+        pid = b""
+        with suppress(ConnectionError):
+            pid = lifeline.recv(PID_BYTES)
+        if not pid:
+            raise RunError(f"The node processes could not be started: {_how(code)}.")
+        yield Child(identity, lifeline, stdin, Adopted(int.from_bytes(pid)))
 
 
-def _start(identity: bytes, piped: bool) -> Child:
-    ours, theirs = socket.socketpair()
-    with theirs:
+def _boot(briefings: Sequence[Briefing]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
         # -P keeps the user's files from standing in for the standard modules of the boot code.
-        command = [sys.executable, "-P", "-c", _BOOT, str(theirs.fileno())]
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
-            pass_fds=[theirs.fileno()],
-            env=os.environ | _ONE_THREAD,
-            bufsize=0,
-        )
-    return Child(identity, process, ours)
+        [sys.executable, "-P", "-c", _BOOT, str(briefings[0].lifeline)],
+        stdin=subprocess.DEVNULL,
+        pass_fds=[fd for each in briefings for fd in (each.lifeline, each.stdin) if fd is not None],
+        env=os.environ | _ONE_THREAD,
+    )
+
+
+def _how(code: int) -> str:
+    return f"exit code {code}" if code >= 0 else f"signal {-code} ({signal.strsignal(-code)})"
 
 
 def _await_ends(children: Sequence[Child]) -> None:

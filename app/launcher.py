@@ -34,7 +34,7 @@ from rootmesh.transport.keys import Key
 from rootmesh.transport.sockets import Sockets, listen
 
 _LOOPBACK = Address("127.0.0.1", 0)
-_DESCRIPTORS_PER_CHILD = 3
+_DESCRIPTORS_PER_CHILD = 4
 
 
 def run_locally(
@@ -50,7 +50,7 @@ def run_locally(
     network = network_of(scenario)
     state = None if folder is None else folder / folders.STATE
     if not resume:
-        checkpoints = new_run(scenario, network, processes or max(2, children.cores()))
+        checkpoints = new_run(scenario, network, processes or max(2, len(children.cores())))
     elif state is None:
         raise InputError("To resume a run, name its folder with `out`.")
     else:
@@ -104,7 +104,7 @@ class _Launch:
             address = listen(router, _LOOPBACK)
             with children.started(pickled, self._setups(address, key), piped) as started:
                 self._living = list(started)
-                pipes = [child.process.stdin for child in started if child.process.stdin]
+                pipes = [child.stdin for child in started if child.stdin]
                 hooks = Hooks(say, self._watch, None, self._tend, self.stopping)
                 parts = (self._network, self._checkpoints, Rules(own_nodes=True), router)
                 with sharing_input(pipes):
