@@ -50,8 +50,8 @@ def progress_bar() -> Iterator[Watch]:
             conductor = snapshot.conductor
             slot, total = conductor.progress.slot, conductor.scenario.slots
             text = f"slot {slot:,}" + (f" of {total:,}" if total else "")
-            if conductor.latest is not None:
-                text += f", disagreement {conductor.latest.disagreement:.2g}"
+            if (review := conductor.lookout.latest) is not None:
+                text += f", disagreement {review.disagreement:.2g}"
             if missing := sum(state != "up" for state in snapshot.states):
                 text += f", {missing} of {len(snapshot.states)} nodes missing"
             bar.update(task, completed=slot, total=total, description=text)

@@ -24,6 +24,7 @@ from rootmesh.core.guarded_mixing import GuardedMixer
 from rootmesh.core.link_log import LinkLog
 from rootmesh.core.mixing import Mixer, PlainMixer
 from rootmesh.core.orders import Ask, Parcel, Record, Rewire, Window
+from rootmesh.core.review import squared_distances
 from rootmesh.core.scenario import Scenario
 from rootmesh.core.wiring import Plan, Wiring
 from rootmesh.topologies.faults import Fates
@@ -138,7 +139,9 @@ class Block:
 
     def report(self) -> Record:
         """The answer to a finished window."""
-        return {"diverged_in": self._diverged_in, "missed": self._mixer.missed}
+        assert self._window is not None
+        answer = self._window.then and self.obey(self._window.then)
+        return {"diverged_in": self._diverged_in, "missed": self._mixer.missed, "then": answer}
 
     def save(self) -> Record | None:
         """All that a new block needs to go on exactly, or None before the first epoch.
@@ -218,6 +221,5 @@ class Block:
         }
 
     def _spread(self, arguments: Record) -> Record:
-        offsets = self._present_estimates() - arguments["point"]
-        squares = np.einsum("ij,ij->i", offsets, offsets)
+        squares = squared_distances(self._present_estimates(), arguments["point"])
         return {"greatest": float(squares.max(initial=0)), "total": float(squares.sum())}

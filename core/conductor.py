@@ -17,6 +17,7 @@ from rootmesh.core.block import Position
 from rootmesh.core.errors import InputError
 from rootmesh.core.faults import crashes, link_troubles
 from rootmesh.core.ledger import row_width
+from rootmesh.core.lookout import Lookout
 from rootmesh.core.membership import no_agents, refuse_total_outage
 from rootmesh.core.network import Network
 from rootmesh.core.orders import LONGEST_WINDOW, Ask, Inquiry, Order, Record, Window
@@ -24,7 +25,7 @@ from rootmesh.core.outcome import conclude
 from rootmesh.core.problems.base import Situation
 from rootmesh.core.progress import Progress
 from rootmesh.core.result import Result
-from rootmesh.core.review import Review, look, norm
+from rootmesh.core.review import Review, norm
 from rootmesh.core.scenario import Scenario
 from rootmesh.topologies.retire import without
 
@@ -65,7 +66,7 @@ class Conductor:
         self.progress = progress or Progress()
         """Fit for a checkpoint whenever a `Window` has just been yielded, and at the end."""
         self.audience: list[int] = []
-        self.latest: Review | None = None
+        self.lookout = Lookout(scenario, self.progress, clock)
         self._clock = clock
         self._problem = catalogue.problem_class(scenario)(scenario, network)
         self._algorithm = catalogue.algorithm_class(scenario)
@@ -77,7 +78,6 @@ class Conductor:
         self._fault_edges = sorted(edges)
         self._newcomers: set[int] = set()
         self.stopping = self._disturbed = self._briefed = False
-        self._looked_at = (-1, -1)
         self._slot_seconds = _WINDOW_SECONDS
         self._row_bytes = self._longest_window = self._spent_epoch = 0
         self._links_by_phase = no_agents()
@@ -204,19 +204,22 @@ class Conductor:
     def _run_window(self) -> Inquiry[int | None]:
         """Grant the next slots. Gives the slot in which an estimate overflowed, if one did."""
         progress, membership, pace = self.progress, self.progress.membership, self.progress.pace
+        until = min(progress.next_review, pace.next_tuning if self._automatic else math.inf)
         if progress.granted == progress.slot:
             most = min(self._longest_window, _WINDOW_SECONDS / self._slot_seconds)
             most = 1 if self.scenario.period else most
-            until = min(progress.next_review, pace.next_tuning if self._automatic else math.inf)
             progress.granted = int(min(until, progress.slot + max(1, most)))
         first, count = progress.slot + 1, progress.granted - progress.slot
         phases = self.network.schedule.phases(first, progress.granted)
+        then = self.lookout.question if progress.granted >= until else None
         began = self._clock()
-        reports = yield Window(first, phases, pace.steering(self.scenario, first, count))
+        reports = yield Window(first, phases, pace.steering(self.scenario, first, count), then)
         seconds = self._clock() - began
         self._slot_seconds = max(seconds, 1e-6) / count
         progress.seconds += seconds
         progress.slot = progress.granted
+        if then is not None:
+            self.lookout.take({s: r["then"] for s, r in zip(self.audience, reports, strict=True)})
         pace.run(count, membership.members)
         messages = int(self._links_by_phase[phases].sum())
         progress.traffic.messages += messages
@@ -224,16 +227,6 @@ class Conductor:
         progress.traffic.skipped += count * len(membership.in_force.absent)
         membership.accounts |= any(report["missed"] for report in reports)
         return min((r["diverged_in"] for r in reports if r["diverged_in"]), default=None)
-
-    def _look(self) -> Inquiry[Review]:
-        progress = self.progress
-        if self.latest is None or self._looked_at != (progress.slot, progress.membership.epoch):
-            began = self._clock()
-            self.latest = yield from look(progress.membership)
-            self._looked_at = (progress.slot, progress.membership.epoch)
-            progress.seconds += self._clock() - began
-            progress.note(self.scenario, self.latest, self.audience)
-        return self.latest
 
     def _situation(self, review: Review) -> Situation:
         progress = self.progress
@@ -245,7 +238,7 @@ class Conductor:
 
     def _review(self) -> Inquiry[Result | None]:
         progress, slot = self.progress, self.progress.slot
-        review = yield from self._look()
+        review = yield from self.lookout.look(self.audience)
         if self._problem.live:
             yield from self._refresh()
         last = slot >= self._last_slot
@@ -276,7 +269,7 @@ class Conductor:
     def _tune(self) -> Inquiry[None]:
         progress = self.progress
         assert progress.facts is not None
-        situation = self._situation((yield from self._look()))
+        situation = self._situation((yield from self.lookout.look(self.audience)))
         tuning = yield from self._problem.tune(progress.facts, situation, progress.pace.tuning)
         tuning = structs.replace(tuning, ceiling=tuning.ceiling * self._algorithm.caution)
         progress.pace.adopt(tuning, progress.slot)
@@ -284,7 +277,7 @@ class Conductor:
     def _finish(self, found: verdict.Verdict) -> Inquiry[Result]:
         progress = self.progress
         assert progress.facts is not None
-        review = yield from self._look()
+        review = yield from self.lookout.look(self.audience)
         conclusion = None
         if found.cause != "diverged":
             conclusion = yield from self._problem.conclude(progress.facts, self._situation(review))

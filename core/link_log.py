@@ -40,6 +40,8 @@ class LinkLog:
 
     def heard(self, keys: Ints, slot: int, patience: int) -> Ints:
         """Those of `keys` that spoke lately."""
+        if not len(keys):
+            return keys
         lately = (slot - self.heard_in < patience) & (self.arrived > 0)
         return np.intersect1d(self.keys[lately], keys, True)
 

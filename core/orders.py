@@ -79,6 +79,8 @@ class Window(Struct, frozen=True, tag=True):
     first: int
     phases: Ints
     steering: Steering
+    then: Ask | None = None
+    """A question to answer after the last slot, which saves a round trip."""
 
     @property
     def last(self) -> int:

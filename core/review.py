@@ -1,12 +1,10 @@
-"""Looking at where the agents stand, from sums that the blocks report."""
+"""Where the agents stand, from sums that the blocks report."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from rootmesh.core.errors import RunError
-from rootmesh.core.membership import Membership
 from rootmesh.core.orders import Ask, Inquiry, Record
 from rootmesh.topologies.arrays import Floats
 
@@ -39,23 +37,17 @@ class Review:
         return norm(self.centre) + self.disagreement
 
 
-def look(membership: Membership) -> Inquiry[Review]:
-    question = {"patience": membership.patience, "retired": membership.in_force.retired}
-    summaries = yield Ask("summary", question)
-    present = sum(summary["present"] for summary in summaries)
-    if not present:
-        raise RunError("No agent is left.")
-    with np.errstate(all="ignore"):
-        centre = np.sum([summary["total"] for summary in summaries], axis=0) / present
-    greatest, total = yield from distances_from(centre)
-    return Review(summaries, present, centre, greatest, math.sqrt(total / present))
-
-
 def distances_from(point: Floats) -> Inquiry[tuple[float, float]]:
     """The present agents' greatest distance from `point`, and the sum of the squares."""
     answers = yield Ask("spread", {"point": point})
     greatest = np.max([answer["greatest"] for answer in answers])
     return math.sqrt(greatest), sum(answer["total"] for answer in answers)
+
+
+def squared_distances(rows: Floats, point: Floats) -> Floats:
+    offsets = rows - point
+    squares: Floats = np.einsum("ij,ij->i", offsets, offsets)
+    return squares
 
 
 def norm(vector: Floats) -> float:

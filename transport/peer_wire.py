@@ -1,13 +1,14 @@
-"""The frames between neighbours: a topic, a byte for the kind, and a msgpack array.
+"""The frames between neighbours: a topic, a byte for the kind, and a parcel or a pulse.
 
 Topics have a fixed length, because ZeroMQ matches them by prefix. Decoding raises only ValueError.
 """
 
 import struct
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from rootmesh.core.orders import Parcel
 from rootmesh.topologies.arrays import Floats
@@ -16,9 +17,12 @@ from rootmesh.transport.messages import RUN_BYTES, Whole
 EVERYONE = 0xFFFFFFFF
 _TOPIC = struct.Struct(f">{RUN_BYTES}sI")
 _REQUEST = struct.Struct(f">{RUN_BYTES}sIcIQ")
+_HEADER = struct.Struct(f">{RUN_BYTES}sIc3xIIQIIq")
+"""A parcel's. Its length is a multiple of 8, so that the rows can be read where they lie."""
+_LAST_BYTES = slice(_HEADER.size + 7, None, 8)
+_MIXED_LEVELS, _HIGHEST_LEVEL = -1, 2**53
 _PARCEL, _RESENT, _PULSE, _ASKING = b"P", b"R", b"H", b"?"
 _FLOAT = np.dtype("<f8")
-_pack = msgspec.msgpack.encode
 
 
 class Pulse(NamedTuple):
@@ -33,10 +37,6 @@ class Pulse(NamedTuple):
     finished: bool
 
 
-_Level = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
-_read_parcel = msgspec.msgpack.Decoder(
-    tuple[Whole, Whole, Whole, Whole, _Level | None, Whole, bytes]
-).decode
 _read_pulse = msgspec.msgpack.Decoder(Pulse).decode
 
 
@@ -46,23 +46,23 @@ def topic(run: bytes, receiver: int) -> bytes:
 
 def encode_parcel(run: bytes, receiver: int, parcel: Parcel) -> bytes:
     """Rows that are not finite are left out, since the receiver would drop the whole parcel."""
-    rows = parcel.rows.astype(_FLOAT, copy=False)
-    floats = rows.tobytes()
-    header = (parcel.seat, parcel.epoch, parcel.slot, parcel.phase, parcel.level, rows.shape[1])
-    body = _pack((*header, floats if _finite(floats) else b""))
-    return b"".join((_TOPIC.pack(run, receiver), _PARCEL, body))
+    seat, epoch, slot, phase, level, rows = astuple(parcel)
+    level = _MIXED_LEVELS if level is None else level
+    header = _HEADER.pack(run, receiver, _PARCEL, seat, epoch, slot, phase, rows.shape[1], level)
+    frame = header + rows.astype(_FLOAT, copy=False).tobytes()
+    return frame if _finite(frame) else header
 
 
-def _finite(floats: bytes) -> bool:
+def _finite(frame: bytes) -> bool:
     # Only a float whose last byte is one of these can be infinite, so NumPy is seldom needed.
-    signs = floats[7::8]
+    signs = frame[_LAST_BYTES]
     if 0x7F not in signs and 0xFF not in signs:
         return True
-    return bool(np.isfinite(np.frombuffer(floats, _FLOAT)).all())
+    return bool(np.isfinite(np.frombuffer(frame, _FLOAT, offset=_HEADER.size)).all())
 
 
 def encode_pulse(run: bytes, pulse: Pulse) -> bytes:
-    return b"".join((_TOPIC.pack(run, EVERYONE), _PULSE, _pack(pulse)))
+    return b"".join((_TOPIC.pack(run, EVERYONE), _PULSE, msgspec.msgpack.encode(pulse)))
 
 
 def as_resent(frame: bytes) -> bytes:
@@ -75,19 +75,19 @@ def is_resent(frame: bytes) -> bool:
 
 
 def decode(frame: bytes) -> Parcel | Pulse:
-    kind, body = frame[_TOPIC.size : _TOPIC.size + 1], memoryview(frame)[_TOPIC.size + 1 :]
     try:
-        if kind in (_PARCEL, _RESENT):
-            seat, epoch, slot, phase, level, width, floats = _read_parcel(body)
-            if not width or len(floats) % (8 * width) or not _finite(floats):
-                raise ValueError("malformed: not whole rows of finite numbers")
-            rows: Floats = np.ndarray((len(floats) // (8 * width), width), _FLOAT, floats)
-            return Parcel(seat, epoch, slot, phase, level, rows)
-        if kind == _PULSE:
-            return _read_pulse(body)
-    except (msgspec.DecodeError, OverflowError, RecursionError) as error:
+        if frame.startswith(_PULSE, _TOPIC.size):
+            return _read_pulse(frame[_TOPIC.size + 1 :])
+        _, _, kind, seat, epoch, slot, phase, width, level = _HEADER.unpack_from(frame)
+        count, rest = divmod(len(frame) - _HEADER.size, 8 * width)
+    except (msgspec.DecodeError, RecursionError, struct.error, ZeroDivisionError) as error:
         raise ValueError(f"malformed: {error}") from error
-    raise ValueError("malformed: unknown kind")
+    if kind not in (_PARCEL, _RESENT) or not _MIXED_LEVELS <= level <= _HIGHEST_LEVEL:
+        raise ValueError("malformed: not a parcel's header")
+    if rest or not _finite(frame):
+        raise ValueError("malformed: not whole rows of finite numbers")
+    rows: Floats = np.ndarray((count, width), _FLOAT, frame, _HEADER.size)
+    return Parcel(seat, epoch, slot, phase, None if level == _MIXED_LEVELS else level, rows)
 
 
 def request(run: bytes, receiver: int, sender: int, slot: int) -> bytes:

@@ -78,7 +78,7 @@ class LiveView:
             then, slot = self._samples[0]
             self._rate = (progress.slot - slot) / (now - then) if now > then else None
         run = conductor.scenario, conductor.network, conductor.seats
-        self._frame = _Frame(now, *run, tuple(snapshot.states), progress, conductor.latest)
+        self._frame = _Frame(now, *run, tuple(snapshot.states), progress, conductor.lookout.latest)
 
     def end(self, ending: str) -> None:
         """Give a browser that is looking the time to learn that the run is over."""

@@ -1,5 +1,6 @@
 """Whatever the bytes, a decoder gives a message or raises ValueError."""
 
+import struct
 import tracemalloc
 from contextlib import suppress
 
@@ -65,9 +66,17 @@ def test_damaged_frames(frame, place, patch, cut):
     decode_every_way(frame[:place] + patch + frame[place + cut :])
 
 
-@given(st.integers(0, 2**64 - 1), st.binary(max_size=32))
-def test_parcels_of_any_claimed_width(width, floats):
-    decode_every_way(HEADS[2] + msgpack.packb([0, 1, 1, 0, width, floats]))
+@given(st.integers(0, 5) | st.integers(0, 2**32 - 1), st.lists(st.floats(), max_size=6))
+def test_a_parcel_is_taken_only_as_whole_rows_of_finite_numbers(width, floats):
+    header = HEADS[2] + struct.pack(">3xIIQIIq", 4, 1, 2, 0, width, -1)
+    frame = header + struct.pack(f"<{len(floats)}d", *floats)
+    if width and len(floats) % width == 0 and np.isfinite(floats).all():
+        parcel = peer_wire.decode(frame)
+        assert (parcel.seat, parcel.epoch, parcel.slot, parcel.level) == (4, 1, 2, None)
+        np.testing.assert_array_equal(parcel.rows, np.reshape(floats, (-1, width)), strict=True)
+    else:
+        with pytest.raises(ValueError, match="malformed"):
+            peer_wire.decode(frame)
 
 
 @given(arrays(st.sampled_from([float, np.int64, bool]), array_shapes(min_dims=0, min_side=0)))
