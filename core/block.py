@@ -11,7 +11,7 @@ The simulator is one block of all agents; a node daemon hosts one of several. To
 Estimates may overflow, so a driver turns NumPy's floating-point warnings off.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import numpy as np
 from msgspec import Struct
@@ -114,9 +114,9 @@ class Block:
                 self._parcels = mixer.publish_nothing(slot, plan)
         return self._parcels
 
-    def awaited(self) -> tuple[int, ...]:
+    def awaited(self) -> Set[int]:
         """The seats that send a parcel for the slot that was published."""
-        return self._plan.sources
+        return self._plan.sources.keys()
 
     def fits(self, parcel: Parcel) -> bool:
         """Whether a parcel belongs to this epoch and has the right shape."""

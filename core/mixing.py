@@ -48,12 +48,10 @@ class Mixer(ABC):
         return {seat: empty for seat in plan.out_rows if seat != self._seat}
 
     def fits(self, parcel: Parcel) -> bool:
-        if parcel.epoch != self._epoch or not 0 <= parcel.phase < self.wiring.phases:
+        if parcel.epoch != self._epoch or parcel.phase >= self.wiring.phases:
             return False
-        plan = self.wiring.plan(parcel.phase)
-        if parcel.seat not in plan.sources:
+        if (links := self.wiring.plan(parcel.phase).sources.get(parcel.seat)) is None:
             return False
-        links = len(plan.in_links_from[parcel.seat])
         return parcel.rows.shape == (links, self._row_width(parcel)) or not len(parcel.rows)
 
     def save(self) -> Record:

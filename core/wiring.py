@@ -29,8 +29,8 @@ class Plan:
     in_links: Links
     in_weights: Floats
     in_links_from: dict[int, Ints]
-    sources: tuple[int, ...]
-    """The other seats that send in this phase, in order."""
+    sources: dict[int, int]
+    """The other seats that send in this phase, in order, and how many rows each sends."""
 
 
 class Wiring:
@@ -59,9 +59,7 @@ class Wiring:
             self.plan(phase)
 
     def plan(self, phase: int) -> Plan:
-        if (plan := self._plans.get(phase)) is None:
-            plan = self._plans[phase] = self._make_plan(phase)
-        return plan
+        return self._plans.get(phase) or self._plans.setdefault(phase, self._make_plan(phase))
 
     def _seat_of(self, agents: Ints) -> Ints:
         return np.searchsorted(self._seat_starts, agents, side="right") - 1
@@ -73,7 +71,7 @@ class Wiring:
         out_table = phase.links[out_used]
         cuts = np.searchsorted(self._weights.receivers[out_table], self._seat_starts).tolist()
         from_seat = self._seat_of(self.in_senders[in_links])
-        seats = np.unique(from_seat).tolist()
+        in_links_from = {s: in_links[from_seat == s] for s in np.unique(from_seat).tolist()}
         places, height = in_links, len(self.in_links) + 1
         if not self._accounts:
             places, height = from_seat.argsort(kind="stable").argsort(), len(in_links)
@@ -86,8 +84,8 @@ class Wiring:
             out_rows={seat: slice(a, b) for seat, (a, b) in enumerate(pairwise(cuts)) if a < b},
             in_links=_whole_or(in_links, len(self.in_links)),
             in_weights=phase.weights[in_used],
-            in_links_from={s: in_links[from_seat == s] for s in seats},
-            sources=tuple(seat for seat in seats if seat != self.seat),
+            in_links_from=in_links_from,
+            sources={s: len(links) for s, links in in_links_from.items() if s != self.seat},
         )
 
     def _matrix(self, phase: Phase, in_used: Ints, places: Ints, height: int) -> csr_array:

@@ -143,9 +143,7 @@ class _Shell:
                 self._node.subscribed(event[1:])
 
     def _read_neighbours(self) -> None:
-        now = time.monotonic()
-        for frame in waiting(self._subscriber):
-            self._node.from_peer(frame, now)
+        self._node.from_peers(list(waiting(self._subscriber)), time.monotonic())
 
     def _serve_all(self) -> None:
         self._told = True
@@ -160,14 +158,16 @@ class _Shell:
         self._read_neighbours()
         used = self._carry_out(node.take_actions())
         while now < until:
+            if lacking := node.parcels_lacking():
+                if not (frames := receive_soon(subscriber, lacking, until)):
+                    break
+                now = time.monotonic()
+                node.from_peers(frames, now)
             if node.ready:
                 self._busy_since = now
                 node.work()
                 self._busy_since, now = None, time.monotonic()
-            elif node.mid_window and (frame := receive_soon(subscriber)) is not None:
-                now = time.monotonic()
-                node.from_peer(frame, now)
-            else:
+            elif not lacking:
                 break
             if actions := node.take_actions():
                 used = self._carry_out(actions)

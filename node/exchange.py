@@ -4,7 +4,7 @@ A neighbour is waited for as long as its pulse shows that the parcel is still to
 up when it falls silent, or when the parcel was sent and asking for it again brings nothing.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Literal
 
@@ -35,7 +35,6 @@ class _Peer:
     address: Address
     silence: Silence
     asked_since: float | None = None
-    given_up: Literal["silent", "losing"] | None = None
 
 
 class Exchange:
@@ -59,7 +58,8 @@ class Exchange:
         self._late: list[Parcel] = []
         self._owed: dict[int, set[int]] = {}
         """By slot, the seats that it was finished without."""
-        self._expected: tuple[int, ...] = ()
+        self._expected: Set[int] = set()
+        self._given_up: dict[int, Literal["silent", "losing"]] = {}
         self._done_without: set[int] = set()
         self.awaited: set[int] = set()
         self.run_finished = False
@@ -72,6 +72,11 @@ class Exchange:
             if seat in known and known[seat].address == address
             else _Peer(address, Silence(self._timing))
             for seat, address in directory.items()
+        }
+        self._given_up = {
+            seat: why
+            for seat, why in self._given_up.items()
+            if self._peers.get(seat) is known[seat]
         }
         self.awaited &= self._peers.keys()
         self._actions.append(Dial(list(directory.values())))
@@ -102,19 +107,15 @@ class Exchange:
             self._actions.append(Publish(frame))
         self._published = slot
         self._expected = self._block.awaited()
-        arrived, peers = self._early.get(slot, ()), self._peers
-        self.awaited = {
-            seat
-            for seat in self._expected
-            if seat not in arrived and seat in peers and peers[seat].given_up is None
-        }
+        self.awaited = self._peers.keys() & self._expected
+        self.awaited.difference_update(self._given_up, self._early.get(slot, ()))
 
     def advance(self) -> None:
         """Finish the slot with what has come."""
         slot = self._slot + 1
         arrived = self._early.pop(slot, {})
-        if missing := {seat for seat in self._expected if seat not in arrived}:
-            self._owed[slot] = missing
+        if missing := self._expected - arrived.keys():
+            self._owed[slot] = set(missing)
             self._tally.missed += len(missing - self._done_without)
             self._done_without |= missing
         self._owed.pop(slot - _LATEST, None)
@@ -139,7 +140,8 @@ class Exchange:
             if not self._keep(message):
                 self._drop(frame)
             elif peer:
-                peer.asked_since = peer.given_up = None
+                peer.asked_since = None
+                self._given_up.pop(message.seat, None)
 
     def _drop(self, frame: bytes) -> None:
         self._tally.dropped += not peer_wire.is_resent(frame)
@@ -165,8 +167,8 @@ class Exchange:
         if (peer := self._peers.get(pulse.seat)) is None:
             return
         peer.silence.hear()
-        if peer.given_up == "silent":
-            peer.given_up = None
+        if self._given_up.get(pulse.seat) == "silent":
+            del self._given_up[pulse.seat]
         past = (pulse.epoch, pulse.slot) >= (self._epoch, self._published)
         if past and pulse.seat in self.awaited:
             if peer.asked_since is None or pulse.busy:
@@ -195,9 +197,9 @@ class Exchange:
         for seat in list(self.awaited):
             peer = self._peers[seat]
             if peer.silence.seconds > (deadline if peer.silence.ever_heard else first_contact):
-                peer.given_up = "silent"
+                self._given_up[seat] = "silent"
             elif peer.asked_since is not None and now - peer.asked_since > deadline:
-                peer.given_up = "losing"
+                self._given_up[seat] = "losing"
             else:
                 continue
             peer.asked_since = None

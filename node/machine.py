@@ -6,6 +6,7 @@ meanwhile another thread sends `heartbeats`.
 """
 
 import traceback
+from collections.abc import Iterable
 
 from rootmesh.core.block import Position
 from rootmesh.core.errors import InputError, RunError
@@ -91,10 +92,11 @@ class Node:
         else:
             self._take(message)
 
-    def from_peer(self, frame: bytes, now: float) -> None:
+    def from_peers(self, frames: Iterable[bytes], now: float) -> None:
         self.timing.advance(now)
-        if self._seat is not None:
-            self._seat.exchange.receive(frame)
+        if (seat := self._seat) is not None:
+            for frame in frames:
+                seat.exchange.receive(frame)
 
     def subscribed(self, topic: bytes) -> None:
         if self._seat is not None:
@@ -132,9 +134,10 @@ class Node:
             return False
         return self._to_load is not None or (self._seat is not None and self._seat.ready)
 
-    @property
-    def mid_window(self) -> bool:
-        return self._seat is not None and self._seat.in_window
+    def parcels_lacking(self) -> int:
+        """How many must still come before the slot in hand can be finished."""
+        seat = self._seat
+        return len(seat.exchange.awaited) if seat is not None and seat.in_window else 0
 
     def work(self) -> None:
         try:

@@ -3,9 +3,10 @@
 import errno
 import hmac
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 import zmq
 from zmq.utils import z85
@@ -28,6 +29,7 @@ _MOST_AT_ONCE = 2000
 _EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 _option = zmq.backend.Socket.get
+_receive: Callable[[Socket], Any] = zmq.backend.Socket.recv
 _send = zmq.backend.Socket.send
 
 
@@ -148,12 +150,15 @@ def waiting(socket: Socket) -> Iterator[bytes]:
         yield socket.recv(_NOBLOCK)
 
 
-def receive_soon(subscriber: Socket) -> bytes | None:
-    """The next frame, if it comes within a few milliseconds."""
+def receive_soon(subscriber: Socket, count: int, until: float) -> list[bytes]:
+    """Up to `count` frames, for as long as each comes within a few milliseconds."""
+    frames: list[bytes] = []
     try:
-        return subscriber.recv()
+        while len(frames) < count and time.monotonic() < until:
+            frames.append(_receive(subscriber))
     except zmq.Again:
-        return None
+        pass
+    return frames
 
 
 def waiting_by_sender(router: Socket) -> Iterator[tuple[bytes, bytes]]:

@@ -209,7 +209,7 @@ def test_bad_parcels_are_dropped_and_counted():
         not_finite,
         *(peer_wire.encode_parcel(run, 1, each) for each in bad),
     ]:
-        receiver.machine.from_peer(frame, world.now)
+        receiver.machine.from_peers([frame], world.now)
     world.coordinator.machine.receive(b"someone", b"noise", world.now)
     assert finishes_like_the_simulator(world).faults["dropped"] == len(bad) + 3
 

@@ -151,8 +151,8 @@ class NodeProcess(Process):
                 for other in self.subscribers:
                     connected = other.dialled.get(self.address) == "connected"
                     if connected and frame.startswith(other.topics):
-                        handle = other.machine.from_peer
-                        world.transmit(self, other, lambda h=handle: h(frame, world.now))
+                        handle = other.machine.from_peers
+                        world.transmit(self, other, lambda h=handle: h([frame], world.now))
             case hosting.Tell(frame) if not self.control_black_holed:
                 hub = world.coordinator
                 if hub is not None:
