@@ -21,6 +21,7 @@ class Agents:
         start = starting.start_points(scenario, problem.facts, len(problem.names))
         self._no_truncations = np.zeros(len(span), np.int64)
         self._state: State = self._algorithm.start(start[span.start : span.stop].copy())
+        self.observes_ahead = self._algorithm.observes_ahead
         if np.ndim(self.message()) != 2 or len(self.message()) != len(span):
             raise InputError("The algorithm's message must be an array with a row for each agent.")
         self._average: Floats | None = None
@@ -53,6 +54,9 @@ class Agents:
                 rows[self._absent] = self._held
             self._estimates = rows
         return self._estimates
+
+    def observe_ahead(self, slot: Slot) -> None:
+        slot.observe_ahead(self._state["x"])
 
     def update(self, mixed: Floats, slot: Slot, averaging: float | None) -> None:
         levels = self.levels

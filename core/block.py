@@ -5,6 +5,8 @@ The simulator is one block of all agents; a node daemon hosts one of several. To
     block.open(window)
     while block.running:
         parcels = block.publish()      # by seat: send them
+        if block.can_observe_ahead:    # optional: it fills the wait, and changes no answer
+            block.observe_ahead()
         block.advance(arrived)         # the parcels of block.awaited(), and any that came late
     report = block.report()
 
@@ -21,7 +23,7 @@ from rootmesh.core.agents import Agents
 from rootmesh.core.algorithms.base import Slot
 from rootmesh.core.faults import link_troubles
 from rootmesh.core.guarded_mixing import GuardedMixer
-from rootmesh.core.link_log import LinkLog
+from rootmesh.core.link_log import PICTURED_AGENTS, LinkLog
 from rootmesh.core.mixing import Mixer, PlainMixer
 from rootmesh.core.orders import Ask, Parcel, Record, Rewire, Window
 from rootmesh.core.review import squared_distances
@@ -30,8 +32,6 @@ from rootmesh.core.wiring import Plan, Wiring
 from rootmesh.topologies.faults import Fates
 
 _KEPT_BYTES = 31 * 1024**2
-_LINKS_REPORTED_UP_TO = 500
-"""Agents. Counts for each link of a larger network would not fit a picture."""
 
 
 class Position(Struct, frozen=True):
@@ -66,6 +66,8 @@ class Block:
         self._diverged_in: int | None = None
         self._message = np.empty(0)
         self._plan: Plan
+        self._in_hand: Slot
+        self.can_observe_ahead = False
         self._last_granted = 0
         self._parcels: dict[int, Parcel] | None = None
 
@@ -106,13 +108,21 @@ class Block:
         if self._parcels is None:
             slot, mixer, window, agents = self._slot + 1, self._mixer, self._window, self._agents
             assert window is not None
-            self._plan = plan = mixer.wiring.plan(window.phases.item(slot - window.first))
+            index = slot - window.first
+            self._plan = plan = mixer.wiring.plan(window.phases.item(index))
             if self._diverged_in is None:
+                self._in_hand = Slot(slot, index, window.steering, self._problem)
+                self.can_observe_ahead = agents.observes_ahead
                 self._message = agents.message()
                 self._parcels = mixer.publish(slot, plan, self._message, agents.levels)
             else:
                 self._parcels = mixer.publish_nothing(slot, plan)
         return self._parcels
+
+    def observe_ahead(self) -> None:
+        """Make the observations of the slot that was published."""
+        self.can_observe_ahead = False
+        self._agents.observe_ahead(self._in_hand)
 
     def awaited(self) -> Set[int]:
         """The seats that send a parcel for the slot that was published."""
@@ -132,10 +142,11 @@ class Block:
             mixed, highest = self._mixer.mix(
                 number, self._plan, self._message, agents.levels, parcels
             )
-            agents.update(mixed, Slot(number, index, steering, self._problem, highest), averaging)
+            self._in_hand.complete(highest)
+            agents.update(mixed, self._in_hand, averaging)
             if not agents.finite:
                 self._diverged_in = number
-        self._slot, self._parcels = number, None
+        self._slot, self._parcels, self.can_observe_ahead = number, None, False
 
     def report(self) -> Record:
         """The answer to a finished window."""
@@ -179,6 +190,7 @@ class Block:
         self._mixer = self._mixer_for(order)
         self._epoch, self._slot, self._last_granted = order.epoch, order.slot, 0
         self._window = self._parcels = self._diverged_in = None
+        self.can_observe_ahead = False
         if saved is not None and resuming:
             self._mixer.restore(saved["mixer"])
             self._slot = saved["slot"]
@@ -189,11 +201,11 @@ class Block:
         lossy = bool(self._troubles) or order.delivery is not None
         accounts = lossy or (order.accounts and len(self._seats) > 1)
         wiring = Wiring(weights, self._seats, self._seat, accounts, all_fail=lossy)
+        if not accounts:
+            return PlainMixer(order.epoch, wiring, reset)
         keys = wiring.in_receivers * weights.agents + wiring.in_senders
         in_step = self._epoch > 0 and self._slot == order.slot
         log = LinkLog(keys, order.slot, self._mixer.log if in_step else None)
-        if not accounts:
-            return PlainMixer(order.epoch, wiring, reset, log)
         fates = None
         if lossy:
             ends = (weights.agents, wiring.in_senders, wiring.in_receivers)
@@ -208,16 +220,13 @@ class Block:
     def _summary(self, arguments: Record) -> Record:
         estimates, log = self._present_estimates(), self._mixer.log
         levels = self._agents.levels[self._problem.present]
-        small = self._seats[-1].stop <= _LINKS_REPORTED_UP_TO
+        small = self._seats[-1].stop <= PICTURED_AGENTS
         return {
             "present": len(estimates),
             "total": np.einsum("ij->j", estimates),
             "level": int(levels.max(initial=0)),
             "lowest_level": int(levels.min(initial=np.iinfo(np.int64).max)),
-            "silent": log.silent(self._slot, arguments["patience"]),
-            "heard": log.heard(arguments["retired"], self._slot, arguments["patience"]),
-            "unheard": log.unheard(),
-            "links": log.counts() if small else None,
+            "links": log and log.report(self._slot, counted=small, **arguments),
         }
 
     def _spread(self, arguments: Record) -> Record:

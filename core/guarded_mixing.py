@@ -23,7 +23,8 @@ class GuardedMixer(Mixer):
     def __init__(
         self, order: Rewire, wiring: Wiring, reset: Floats, log: LinkLog, fates: Fates | None
     ) -> None:
-        super().__init__(order.epoch, wiring, reset, log)
+        super().__init__(order.epoch, wiring, reset)
+        self.log: LinkLog = log
         self._share, self._fates, self._agents = order.mixing, fates, len(wiring.span)
         self._table = np.zeros((self._agents + len(wiring.in_links) + 1, len(reset)))
         self._table[-1] = reset

@@ -6,6 +6,8 @@ from rootmesh.core.ledger import Links
 from rootmesh.core.orders import Record
 from rootmesh.topologies.arrays import Ints
 
+PICTURED_AGENTS = 500
+"""Counts for each link of a larger network would not fit a picture."""
 _UNANSWERED = 30
 """A link that is seldom used is not silent until this many messages in a row were lost."""
 
@@ -34,20 +36,16 @@ class LinkLog:
         self.heard_in[links] = slot
         self.expected_when_heard[links] = self.expected[links]
 
-    def silent(self, slot: int, patience: int) -> Ints:
+    def report(self, slot: int, patience: int, retired: Ints, counted: bool) -> Record:
+        """Which links are silent, which retired ones spoke lately, and how many messages of this
+        epoch were lost or are still on their way."""
+        lately = slot - self.heard_in < patience
         unanswered = self.expected - self.expected_when_heard
-        return self.keys.compress((slot - self.heard_in >= patience) & (unanswered >= _UNANSWERED))
-
-    def heard(self, keys: Ints, slot: int, patience: int) -> Ints:
-        """Those of `keys` that spoke lately."""
-        if not len(keys):
-            return keys
-        lately = (slot - self.heard_in < patience) & (self.arrived > 0)
-        return np.intersect1d(self.keys[lately], keys, True)
-
-    def unheard(self) -> int:
-        """Messages of this epoch that were lost or are still on their way."""
-        return int(self.expected.sum() - self.arrived.sum() - self.unheard_before)
-
-    def counts(self) -> Record:
-        return {"keys": self.keys, "expected": self.expected, "arrived": self.arrived}
+        spoke = self.keys[lately & (self.arrived > 0)] if len(retired) else retired
+        counts = {"keys": self.keys, "expected": self.expected, "arrived": self.arrived}
+        return {
+            "silent": self.keys.compress(~lately & (unanswered >= _UNANSWERED)),
+            "heard": np.intersect1d(spoke, retired, True),
+            "unheard": int(self.expected.sum() - self.arrived.sum() - self.unheard_before),
+            "counts": counts if counted else None,
+        }

@@ -78,9 +78,11 @@ class Membership(Struct):
         # Agents that chase stale values at full weight oscillate without end.
         self.delay_damping = 1 / max(1.0, _DELAY_DAMPING * lag)
 
-    def review_links(self, summaries: list[Record]) -> tuple[int, int]:
+    def review_links(self, reports: list[Record]) -> tuple[int, int]:
         """Retire silent links and restore those heard again. Gives how many of each."""
-        silent, heard = (np.concatenate([s[key] for s in summaries]) for key in ("silent", "heard"))
+        if not reports:
+            return 0, 0
+        silent, heard = (np.concatenate([r[key] for r in reports]) for key in ("silent", "heard"))
         fallen = np.setdiff1d(silent, self.retired)
         if len(heard):
             # A link that comes and goes is given longer each time, since every change costs.

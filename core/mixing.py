@@ -19,9 +19,10 @@ class Mixer(ABC):
 
     missed = False
     """Whether a slot went without a parcel, and no account was kept of it."""
+    log: LinkLog | None = None
 
-    def __init__(self, epoch: int, wiring: Wiring, reset: Floats, log: LinkLog) -> None:
-        self.wiring, self.log = wiring, log
+    def __init__(self, epoch: int, wiring: Wiring, reset: Floats) -> None:
+        self.wiring = wiring
         self._epoch, self._seat, self._reset = epoch, wiring.seat, reset
         self._levels_seen: Ints | None = None
         self._common_level: int | None = None
@@ -68,8 +69,8 @@ class Mixer(ABC):
 class PlainMixer(Mixer):
     """Links without accounts, for as long as none has failed."""
 
-    def __init__(self, epoch: int, wiring: Wiring, reset: Floats, log: LinkLog) -> None:
-        super().__init__(epoch, wiring, reset, log)
+    def __init__(self, epoch: int, wiring: Wiring, reset: Floats) -> None:
+        super().__init__(epoch, wiring, reset)
         self._latest: dict[int, dict[int, Parcel]] = {}
         """By phase and seat."""
         self._room = self._sums = np.empty((0, 0))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rootmesh.core import trace
+from rootmesh.core.link_log import PICTURED_AGENTS
 from rootmesh.core.network import Network
 from rootmesh.core.orders import Record
 from rootmesh.core.problems.base import Conclusion
@@ -95,13 +96,13 @@ def conclude(
 
 def links_of(network: Network, progress: Progress, review: Review | None) -> Links | None:
     """The schedule's links with the share of messages that each lost, if the network is small."""
-    if review is None or review.summaries[0]["links"] is None:
+    if review is None or len(network.names) > PICTURED_AGENTS:
         return None
     weights = network.schedule.weights
     keys = weights.keys()
     loss = np.zeros(len(keys))
-    for summary in review.summaries:
-        counts = summary["links"]
+    for report in review.links:
+        counts = report["counts"]
         _, here, there = np.intersect1d(keys, counts["keys"], True, return_indices=True)
         expected = counts["expected"][there]
         loss[here] = (expected - counts["arrived"][there]) / np.maximum(expected, 1)

@@ -1,5 +1,6 @@
 """msgpack for structs and NumPy arrays, as sockets and checkpoints carry them."""
 
+import struct
 from typing import Any
 
 import msgpack
@@ -10,8 +11,17 @@ from rootmesh.core.tagged import tagged_fields
 
 _ARRAY = 1
 _DTYPES = (np.dtype("<f8"), np.dtype("<i8"), np.dtype("?"))
+_CODES = {"f": 0, "i": 1, "u": 1, "b": 2}
 _MOST_AXES = 4
-_MALFORMED = (msgspec.DecodeError, msgpack.UnpackException, TypeError, IndexError, RecursionError)
+_HEADERS = [struct.Struct(f"<BB{axes}I") for axes in range(_MOST_AXES + 1)]
+_MALFORMED = (
+    msgspec.DecodeError,
+    msgpack.UnpackException,
+    struct.error,
+    TypeError,
+    IndexError,
+    RecursionError,
+)
 _skim = msgspec.msgpack.Decoder(msgspec.Raw).decode
 
 
@@ -36,16 +46,16 @@ def _plain(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray):
-        code = {"f": 0, "i": 1, "u": 1, "b": 2}[value.dtype.kind]
-        header = bytes([code, value.ndim]) + np.array(value.shape, "<u4").tobytes()
+        code = _CODES[value.dtype.kind]
+        header = _HEADERS[value.ndim].pack(code, value.ndim, *value.shape)
         return msgpack.ExtType(_ARRAY, header + np.asarray(value, _DTYPES[code]).tobytes())
     raise TypeError(f"cannot pack {type(value).__name__}")
 
 
 def _array(code: int, body: bytes) -> object:
-    axes = body[1]
-    if code != _ARRAY or axes > _MOST_AXES:
+    if code != _ARRAY:
         raise ValueError("malformed: not an array")
-    shape = np.frombuffer(body, "<u4", axes, offset=2)
+    header = _HEADERS[body[1]]
+    element, _, *shape = header.unpack_from(body)
     # The copy is aligned and writable, which the received bytes are not.
-    return np.frombuffer(body, _DTYPES[body[0]], offset=2 + 4 * axes).reshape(shape).copy()
+    return np.frombuffer(body, _DTYPES[element], offset=header.size).reshape(shape).copy()

@@ -93,7 +93,7 @@ class Progress(Struct):
             rounding = 1e-10 * max(1.0, review.reach)
             if membership.review_spread(review.spread, rounding, slot):
                 self.record(Event(slot, "damped"))
-        retired, restored = membership.review_links(review.summaries)
+        retired, restored = membership.review_links(review.links)
         self.record(Event(slot, "retired", retired))
         self.record(Event(slot, "restored", restored))
 

@@ -28,8 +28,13 @@ class Review:
         return bool(min(summary["lowest_level"] for summary in self.summaries) == self.level)
 
     @property
+    def links(self) -> list[Record]:
+        """The blocks' reports on their links. There are none while no link can fail."""
+        return [summary["links"] for summary in self.summaries if summary["links"]]
+
+    @property
     def unheard(self) -> int:
-        return int(sum(summary["unheard"] for summary in self.summaries))
+        return int(sum(report["unheard"] for report in self.links))
 
     @property
     def reach(self) -> float:

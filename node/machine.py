@@ -135,9 +135,7 @@ class Node:
         return self._to_load is not None or (self._seat is not None and self._seat.ready)
 
     def parcels_lacking(self) -> int:
-        """How many must still come before the slot in hand can be finished."""
-        seat = self._seat
-        return len(seat.exchange.awaited) if seat is not None and seat.in_window else 0
+        return 0 if self._seat is None else self._seat.parcels_lacking()
 
     def work(self) -> None:
         try:

@@ -45,7 +45,12 @@ class Seat:
 
     @property
     def ready(self) -> bool:
-        return not self.exchange.awaited if self.in_window else self._order is not None
+        return self._order is not None and not self.parcels_lacking()
+
+    def parcels_lacking(self) -> int:
+        """How many must come before there is more to do."""
+        idle = self.in_window and not self.block.can_observe_ahead
+        return len(self.exchange.awaited) if idle else 0
 
     def work(self) -> Record | None:
         """Take one step, and give the answer if that completes the order."""
@@ -53,6 +58,9 @@ class Seat:
         assert order is not None
         if not isinstance(order, Window):
             answer = self._obey(order)
+        elif self.in_window and self.exchange.awaited:
+            block.observe_ahead()
+            return None
         else:
             if self.in_window:
                 self.exchange.advance()

@@ -38,7 +38,8 @@ def under_mpi(tool, agents, slots):
     # Without these options, waiting ranks spin and starve the others of the few cores.
     options = "--oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
     options += " --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"
-    options += " --mca pml ob1 --mca btl self,tcp"
+    # DISROPT keeps MPI's own choice, shared memory, which is faster for it.
+    options += " --mca pml ob1 --mca btl self,tcp" * (tool == "mpi4py")
     options += " --allow-run-as-root" * (os.geteuid() == 0)
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "out.npz"

@@ -1,4 +1,4 @@
-"""Slot rates beside the peers'. Sides take turns, and each keeps its best of three."""
+"""Slot rates beside the peers'. Sides take turns, and each keeps its best of five."""
 
 import numpy as np
 import peers
@@ -8,7 +8,7 @@ from floor import sockets_alone
 
 import rootmesh
 
-_TURNS = 3
+_TURNS = 5
 
 
 def rootmesh_side(how, agents, slots, processes=None, **settings):
@@ -61,7 +61,7 @@ def simulator():
 
 
 def daemons():
-    for agents, slots, their_slots in [(8, 3000, 1500), (32, 800, 300)]:
+    for agents, slots, their_slots in [(8, 3000, 1500), (32, 1500, 500)]:
         report(f"Sockets alone, {agents} processes: slots/s", sockets_alone(agents, slots))
         if peers.available("disropt"):
             ours, theirs = rates(
@@ -78,6 +78,6 @@ def daemons():
             (lambda: peers.under_mpi("mpi4py", 32, 1500), 1500),
         )
         report("run / bare mpi4py loop, 32 agents", ours / theirs, "≥", 3, versus(ours, theirs))
-    sides = [(rootmesh_side(how, 100_000, 400), 400) for how in (rootmesh.run, rootmesh.simulate)]
-    ours, alone = rates(100_000, *sides)
+    ways = (rootmesh.run, rootmesh.simulate)
+    ours, alone = rates(100_000, *((rootmesh_side(how, 100_000, 1000), 1000) for how in ways))
     report("run / simulator, 100,000 agents", ours / alone, "≥", 1.3, versus(ours, alone))

@@ -19,23 +19,35 @@ _WIDEST_BOUND = 1e150
 class Slot:
     """What an agent may know of the current slot."""
 
-    __slots__ = ("_index", "_problem", "_steering", "highest", "number", "step")
+    __slots__ = ("_ahead", "_index", "_problem", "_steering", "highest", "number", "step")
 
-    def __init__(
-        self, number: int, index: int, steering: Steering, problem: LocalProblem, highest: Ints
-    ) -> None:
+    def __init__(self, number: int, index: int, steering: Steering, problem: LocalProblem) -> None:
         self._index, self._steering, self._problem = index, steering, problem
+        self._ahead: tuple[Floats, Floats] | None = None
         self.number = number
         """k, counted from 1."""
-        self.highest = highest
+        self.highest: Ints
         """σ̂, the largest truncation number in each agent's neighbourhood."""
-        self.step: float | Floats = steering.steps.item(index)
+        self.step: float | Floats
         """γ(k): a number, or a column with a row per agent."""
+
+    def observe_ahead(self, x: Floats) -> None:
+        """Have the answer to `observe(x)` ready."""
+        self._ahead = x, self.observe(x)
+
+    def complete(self, highest: Ints) -> None:
+        """Add what depends on the neighbours' messages."""
+        steering = self._steering
+        self.highest, self.step = highest, steering.steps.item(self._index)
         if steering.tuned_level is not None and highest.max() > steering.tuned_level:
             self.step = self.step * 0.5 ** self._beyond_tuning(highest)[:, None]
 
     def observe(self, x: Floats) -> Floats:
         """Each agent's noisy observation at its row of `x`, times the common gain."""
+        if self._ahead is not None and self._ahead[0] is x:
+            # NumPy reuses the memory of an array that nothing else holds.
+            observed, self._ahead = self._ahead[1], None
+            return observed
         perturbation = self._steering.perturbations.item(self._index)
         observed = self._problem.observe(x, self.number, perturbation)
         gain = self._steering.gain
@@ -75,6 +87,8 @@ class Algorithm(ABC):
     forgets: ClassVar[bool] = False
     """Whether a few wrongly mixed slots fade by themselves. If so, links keep no accounts until
     one has failed."""
+    observes_ahead: ClassVar[bool] = False
+    """Whether `update` observes at `state["x"]`. If so, a node does that while messages travel."""
 
     def __init__(self, problem: LocalProblem, reset: Floats) -> None:
         self.problem = problem

@@ -9,6 +9,7 @@ class Dsaa(Algorithm):
 
     kinds = ("root", "minimize", "pca")
     forgets = True
+    observes_ahead = True
 
     def update(self, state: State, mixed: Floats, slot: Slot) -> State:
         mixed += slot.step * slot.observe(state["x"])

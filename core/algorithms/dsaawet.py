@@ -15,6 +15,7 @@ class Dsaawet(Algorithm):
 
     kinds = ("root", "minimize", "pca")
     forgets = True
+    observes_ahead = True
 
     def start(self, x: Floats) -> State:
         return {"x": x, "truncations": np.zeros(len(x), np.int64)}
