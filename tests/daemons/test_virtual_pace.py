@@ -1,0 +1,50 @@
+"""What a run spends on waiting, counted in messages and virtual time."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from daemons import problems
+from daemons.world import World
+
+import rootmesh
+from rootmesh.coordinator.actions import Send
+from rootmesh.core.orders import Ask
+from rootmesh.transport import wire
+from rootmesh.transport.messages import Command
+
+
+def test_an_agent_observes_once_a_slot_and_before_its_neighbours_are_heard():
+    calls = Counter()
+
+    def observe(agent, x, rng):
+        calls[agent] += 1
+        return problems.observe(agent, x, rng)
+
+    world = World(problems.scenario(agents=3, function=observe, deadline="never"), 3)
+    world.start_all()
+    world.run_until(lambda: world.slot >= 100)
+    frozen, *waiting = world.nodes.values()
+    frozen.frozen_until = world.now + 20
+    world.run_for(10)
+    for seat in (node.machine._seat for node in waiting):
+        assert calls[seat.number] == seat.block.position.slot + 1
+    problems.assert_same(world.finish(), rootmesh.simulate(world.scenario))
+
+
+@pytest.mark.parametrize(("seats", "asked"), [(4, set()), (2, {"spread"})])
+def test_a_review_asks_only_what_the_end_of_a_window_cannot_tell(seats, asked):
+    world, topics = World(problems.scenario(agents=4), seats), set()
+
+    def record(process, action):
+        if isinstance(action, Send) and 0 < world.slot < world.scenario.slots:
+            message = wire.decode_from_coordinator(action.frame)
+            if isinstance(message, Command) and isinstance(message.order, Ask):
+                topics.add(message.order.topic)
+
+    world.strikes = record
+    world.start_all()
+    result, expected = world.finish(), rootmesh.simulate(world.scenario)
+    assert topics == asked
+    for column in ("slot", "disagreement", "spread"):
+        np.testing.assert_allclose(result.trace[column], expected.trace[column], atol=1e-12)
