@@ -1,20 +1,30 @@
 """Mixing on links that fail, with an account for each."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rootmesh.core.ledger import Incoming, Outgoing, Post, row_width
 from rootmesh.core.link_log import LinkLog
-from rootmesh.core.mixing import Mixer, mix_unequal, weighted_sums
+from rootmesh.core.mixing import Mixer, mix_unequal
 from rootmesh.core.orders import Parcel, Record, Rewire
+from rootmesh.core.rows import weighted_sums
 from rootmesh.core.wiring import Plan, Wiring
 from rootmesh.topologies.arrays import Floats, Ints
 from rootmesh.topologies.faults import Fates
 
-_Arrival = tuple[int, Ints, Post]
-"""The slot in which messages were sent, their in-links, and the messages."""
+
+class _Arrival(NamedTuple):
+    sent: int
+    links: Ints
+    post: Post
+    rows: Ints
+    """The post's row for each of the links."""
+
+    @staticmethod
+    def of_all(sent: int, links: Ints, post: Post) -> "_Arrival":
+        return _Arrival(sent, links, post, np.arange(len(links)))
 
 
 class GuardedMixer(Mixer):
@@ -33,20 +43,17 @@ class GuardedMixer(Mixer):
         self._receivers = wiring.in_receivers - wiring.span.start
         self._in = Incoming(self._receivers, self._agents, self._table[self._agents : -1], origin)
         self._delayed: dict[int, list[_Arrival]] = {}
-        self._own_post: Post | None = None
+        self._post: Post | None = None
 
     def publish(self, slot: int, plan: Plan, values: Floats, levels: Ints) -> dict[int, Parcel]:
-        self._own_post = None
         if not plan.out_rows:
             return {}
         senders = plan.out_senders
-        post = self._out.send(
-            plan.out_links, plan.out_weights, values.take(senders, axis=0), levels[senders]
+        self._post = post = self._out.post(
+            plan.out_links, values.take(senders, axis=0), levels[senders]
         )
-        if self._seat in plan.out_rows:
-            self._own_post = post.only(plan.out_rows[self._seat])
-            if len(plan.out_rows) == 1:
-                return {}
+        if plan.out_rows.keys() == {self._seat}:
+            return {}
         rows = post.as_rows()
         return {
             seat: Parcel(self._seat, self._epoch, slot, plan.phase, None, rows[part])
@@ -65,13 +72,18 @@ class GuardedMixer(Mixer):
             self._in.rise_to(levels)
         self.log.expect(plan.in_links)
         self._receive(slot, plan, parcels)
-        mixed, highest = self._mix_guarded(plan, values, levels)
+        if self._post is not None:
+            self._out.count(plan.out_links, plan.out_weights, self._post.values)
+            self._post = None
+        mixed, highest = self._mix_guarded(slot, plan, values, levels)
         if self._share < 1:
             own = np.where((levels < highest)[:, None], self._reset, values)
             mixed = own + self._share * (mixed - own)
         return mixed, highest
 
-    def _mix_guarded(self, plan: Plan, values: Floats, levels: Ints) -> tuple[Floats, Ints]:
+    def _mix_guarded(
+        self, slot: int, plan: Plan, values: Floats, levels: Ints
+    ) -> tuple[Floats, Ints]:
         self._table[: self._agents] = values
         heard = self._in.stand_in(values, levels)
         if self._common_level is not None and not (heard != self._common_level).any():
@@ -81,16 +93,16 @@ class GuardedMixer(Mixer):
             floor = self._in.agent_levels
             mixed, highest = mix_unequal(plan.matrix, self._table, table_levels, floor)
             current = (heard == highest[self._receivers])[plan.in_links]
-        self._in.use(plan.in_links, plan.in_weights, current)
-        if (instalment := self._in.instalment()) is not None:
-            mixed += instalment
+        self._in.use(slot, plan.in_links, plan.in_weights, current)
+        self._in.repay(mixed)
         return mixed, highest
 
     def _receive(self, slot: int, plan: Plan, parcels: Sequence[Parcel]) -> None:
         arrivals = self._delayed.pop(slot, [])
         posted: list[_Arrival] = []
-        if self._own_post is not None:
-            posted.append((slot, plan.in_links_from[self._seat], self._own_post))
+        if self._post is not None and self._seat in plan.out_rows:
+            own = self._post.only(plan.out_rows[self._seat])
+            posted.append(_Arrival.of_all(slot, plan.in_links_from[self._seat], own))
         by_slot: dict[int, list[Parcel]] = {}
         for parcel in parcels:
             if len(parcel.rows):
@@ -98,27 +110,27 @@ class GuardedMixer(Mixer):
         for sent, group in by_slot.items():
             links = [self.wiring.plan(p.phase).in_links_from[p.seat] for p in group]
             rows = np.concatenate([parcel.rows for parcel in group])
-            posted.append((sent, np.concatenate(links), Post.from_rows(rows)))
+            posted.append(_Arrival.of_all(sent, np.concatenate(links), Post.from_rows(rows)))
         for arrival in posted:
             arrivals += self._inject_faults(slot, arrival)
-        for sent, links_heard, post in sorted(arrivals, key=lambda arrival: arrival[0]):
+        for sent, links_heard, post, heard in sorted(arrivals, key=lambda arrival: arrival.sent):
             self.log.hear(links_heard, slot)
-            self._in.hear(links_heard, post, sent, late=sent < slot)
+            self._in.hear(links_heard, post, heard, sent, late=sent < slot)
 
     def _inject_faults(self, slot: int, arrival: _Arrival) -> list[_Arrival]:
         """Drop what the scenario loses, hold what it delays, and give what is due now."""
-        sent, links, post = arrival
+        sent, links, post, _ = arrival
         if self._fates is None or (delays := self._fates.delays(sent)) is None:
             return [arrival]
         delays = delays[links]
         due_now = []
         for delay in np.flatnonzero(np.bincount(delays + 1)[1:]).tolist():
             rows = np.flatnonzero(delays == delay)
-            part = (sent, links[rows], post.only(rows))
             if sent + delay <= slot:
-                due_now.append(part)
+                due_now.append(_Arrival(sent, links[rows], post, rows))
             else:
-                self._delayed.setdefault(sent + delay, []).append(part)
+                held = _Arrival.of_all(sent, links[rows], post.only(rows))
+                self._delayed.setdefault(sent + delay, []).append(held)
         return due_now
 
     def _saved_parts(self) -> dict[str, Any]:
@@ -132,7 +144,7 @@ class GuardedMixer(Mixer):
         saved["delayed"] = [
             (due, sent, links, post.as_rows())
             for due, arrivals in self._delayed.items()
-            for sent, links, post in arrivals
+            for sent, links, post, _ in arrivals
         ]
         return saved
 
@@ -141,4 +153,5 @@ class GuardedMixer(Mixer):
             for name in part.SAVED:
                 getattr(part, name)[...] = saved[label][name]
         for due, sent, links, rows in saved["delayed"]:
-            self._delayed.setdefault(due, []).append((sent, links, Post.from_rows(rows)))
+            held = _Arrival.of_all(sent, links, Post.from_rows(rows))
+            self._delayed.setdefault(due, []).append(held)

@@ -14,13 +14,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from rootmesh.core.rows import Links, Scaler, put_rows, take_rows, weighted_sums
 from rootmesh.topologies.arrays import Bools, Floats, Ints
 
 _REPAYMENT = 0.1
 NEVER = -1
 """The truncation number of a link on which nothing has been heard."""
-
-Links = Ints | slice
 
 
 class Post(NamedTuple):
@@ -32,9 +31,7 @@ class Post(NamedTuple):
     levels: Ints
 
     def only(self, rows: Links) -> "Post":
-        if isinstance(rows, slice):
-            return Post(self.values[rows], self.sums[rows], self.weights[rows], self.levels[rows])
-        values, sums = self.values.take(rows, axis=0), self.sums.take(rows, axis=0)
+        values, sums = take_rows(self.values, rows), take_rows(self.sums, rows)
         return Post(values, sums, self.weights[rows], self.levels[rows])
 
     def as_rows(self) -> Floats:
@@ -62,26 +59,22 @@ class Outgoing:
     SAVED = ("sums", "weights", "levels")
 
     def __init__(self, links: int, width: int, reset: Floats | None) -> None:
-        self._reset = reset
+        self._reset, self._scaler = reset, Scaler(links)
         self.sums = np.zeros((links, width))
         self.weights = np.zeros(links)
         self.levels = np.zeros(links, np.int64)
 
-    def send(self, links: Links, weights: Floats, values: Floats, levels: Ints) -> Post:
+    def post(self, links: Links, values: Floats, levels: Ints) -> Post:
+        """The slot's messages. They share the accounts' memory, and hold until `count`."""
         risen = levels != self.levels[links]
         if risen.any():
             self.sums[np.arange(len(self.sums))[links][risen]] = 0
             self.levels[links] = levels
-        post = Post(values, self.sums[links], self.weights[links], levels)
-        sums = weights[:, None] * _from_reset(values, self._reset)
-        sums += post.sums
-        if isinstance(links, slice):
-            # The post keeps the old arrays, so neither is copied.
-            self.sums, self.weights = sums, post.weights + weights
-        else:
-            self.sums[links] = sums
-            self.weights[links] += weights
-        return post
+        return Post(values, take_rows(self.sums, links), self.weights[links], levels)
+
+    def count(self, links: Links, weights: Floats, values: Floats) -> None:
+        self.weights[links] += weights
+        self._scaler.add(self.sums, links, weights, _from_reset(values, self._reset))
 
 
 class Incoming:
@@ -92,7 +85,7 @@ class Incoming:
     def __init__(self, receivers: Ints, agents: int, last: Floats, reset: Floats | None) -> None:
         links = len(receivers)
         self._receivers = receivers
-        self._reset = reset
+        self._reset, self._scaler = reset, Scaler(links)
         self._instalments = csr_array(
             (np.full(links, _REPAYMENT), (receivers, np.arange(links))), shape=(agents, links)
         )
@@ -104,17 +97,26 @@ class Incoming:
         self.weights = np.zeros(links)
         self.debts = np.zeros_like(last)
         self.agent_levels = np.zeros(agents, np.int64)
+        self._even_at = np.full(links, NEVER)
+        """Where a link's last message was mixed in time, its truncation number. The next message
+        with that number can show no debt."""
         self._all_heard = False
         self._indebted: bool | None = None
 
-    def hear(self, links: Ints, post: Post, slot: int, late: bool) -> None:
-        """Take in the messages sent in `slot`, and book what they show to be owed."""
+    def hear(self, links: Ints, post: Post, rows: Ints, slot: int, late: bool) -> None:
+        """Take in these rows of the messages sent in `slot`, one for each of `links`."""
         if late:
             newer = np.flatnonzero(self.slots[links] < slot)
-            links, post = links[newer], post.only(newer)
-        self.last[links] = post.values
-        self.levels[links] = post.levels
+            links, rows = links[newer], rows[newer]
+        put_rows(self.last, links, post.values.take(rows, axis=0))
+        self.levels[links] = levels = post.levels[rows]
         self.slots[links] = slot
+        uneven = np.flatnonzero(self._even_at[links] != levels)
+        if len(uneven):
+            self._book(links[uneven], post.only(rows[uneven]), late)
+
+    def _book(self, links: Ints, post: Post, late: bool) -> None:
+        """Add what the messages show to be owed to the debts."""
         due = post.sums
         if late:
             # The slots since then are not reported yet: value them at the newest estimate.
@@ -130,11 +132,12 @@ class Incoming:
                 self.rise_to(levels)
             current = post.levels == self.agent_levels[receivers]
             links, due = links[current], due[current]
-        owed = due - self.counted.take(links, axis=0)
+        owed = self.counted.take(links, axis=0)
+        np.subtract(due, owed, out=owed)
         if owed.any():
             owed += self.debts.take(links, axis=0)
-            self.debts[links] = owed
-            self.counted[links] = due
+            put_rows(self.debts, links, owed)
+            put_rows(self.counted, links, due)
             self._indebted = True
 
     def rise_to(self, levels: Ints) -> None:
@@ -157,19 +160,20 @@ class Incoming:
         heard_levels[unheard] = levels[receivers]
         return heard_levels
 
-    def use(self, links: Links, weights: Floats, current: Bools | None) -> None:
+    def use(self, slot: int, links: Links, weights: Floats, current: Bools | None) -> None:
         """Count this slot's mix. Links that are not `current` stood at the reset point."""
         self.weights[links] += weights
+        even = self.slots[links] == slot
         if current is not None:
-            weights = weights * current
-        self.counted[links] += weights[:, None] * _from_reset(self.last[links], self._reset)
+            weights, even = weights * current, even & current
+        self._even_at[links] = np.where(even, self.levels[links], NEVER)
+        used = _from_reset(take_rows(self.last, links), self._reset)
+        self._scaler.add(self.counted, links, weights, used)
 
-    def instalment(self) -> Floats | None:
-        """What each agent adds to this slot's mix, if anything was ever owed."""
+    def repay(self, mixed: Floats) -> None:
+        """Add an instalment of the debts to each agent's mix."""
         if self._indebted is None:
             self._indebted = bool(self.debts.any())
-        if not self._indebted:
-            return None
-        payment: Floats = self._instalments @ self.debts
-        self.debts *= 1 - _REPAYMENT
-        return payment
+        if self._indebted:
+            weighted_sums(self._instalments, self.debts, mixed)
+            self.debts *= 1 - _REPAYMENT

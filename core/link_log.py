@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rootmesh.core.ledger import Links
 from rootmesh.core.orders import Record
+from rootmesh.core.rows import Links
 from rootmesh.topologies.arrays import Ints
 
 PICTURED_AGENTS = 500

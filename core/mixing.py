@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse._sparsetools import csr_matvecs
 
-from rootmesh.core.errors import RunError
 from rootmesh.core.link_log import LinkLog
 from rootmesh.core.orders import Parcel, Record
+from rootmesh.core.rows import weighted_sums
 from rootmesh.core.wiring import Plan, Wiring
 from rootmesh.topologies.arrays import Floats, Ints
 
@@ -134,16 +133,6 @@ class PlainMixer(Mixer):
 
     def _row_width(self, parcel: Parcel) -> int:
         return len(self._reset) + (parcel.level is None)
-
-
-def weighted_sums(matrix: csr_array, table: Floats, zeros: Floats | None = None) -> Floats:
-    """`matrix @ table`, without the checks that cost a small block more than its sums do."""
-    (agents, height), width = matrix.shape, table.shape[1]
-    if len(table) < height:
-        raise RunError("The algorithm's message must have a row for each agent.")
-    sums = np.zeros((agents, width)) if zeros is None else zeros
-    csr_matvecs(agents, height, width, matrix.indptr, matrix.indices, matrix.data, table, sums)
-    return sums
 
 
 def mix_unequal(

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array
 
-from rootmesh.core.ledger import Links
+from rootmesh.core.rows import Links
 from rootmesh.topologies.arrays import Floats, Ints
 from rootmesh.topologies.weights import Phase, Weights
 

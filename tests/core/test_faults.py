@@ -5,6 +5,7 @@ import pytest
 from cases import PAPER_STEP, ROOT, THETA, simulate, uneven_loss, worst_error
 
 import rootmesh
+from rootmesh.core import ledger
 
 NETWORKS = ["ring", "gossip", "exponential"]
 DELAY = {"kind": "delay", "slots": [0, 5]}
@@ -112,3 +113,19 @@ def test_each_links_loss_is_reported():
 def test_crashing_every_agent_is_refused():
     with pytest.raises(rootmesh.InputError, match="no agent up in slot 5"):
         faulty("ring", [{"kind": "crash", "agents": list(range(8)), "first": 5, "last": 6}])
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_skipping_the_accounts_of_punctual_links_changes_nothing(network, monkeypatch):
+    truncating = {"step": {"scale": 1, "offset": 2}, "bound": {"first": 1, "growth": 1.2}}
+    faults = [*uneven_loss(), {"kind": "delay", "slots": [0, 2], "senders": [1, 5]}]
+    settings = {"network": network, "algorithm": truncating, "faults": faults, "slots": 300}
+    skipping, use = simulate(**settings), ledger.Incoming.use
+
+    def use_and_trust_no_link(self, *arguments):
+        use(self, *arguments)
+        self._even_at[:] = ledger.NEVER
+
+    monkeypatch.setattr(ledger.Incoming, "use", use_and_trust_no_link)
+    assert skipping.truncations.min() > 3
+    np.testing.assert_array_equal(skipping.estimates, simulate(**settings).estimates)
