@@ -31,7 +31,7 @@ parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PAR
 chosen = parser.parse_args().parts or PARTS
 if unknown := set(chosen) - set(PARTS):
     parser.error(f"there is no part {unknown.pop()}")
-for package in ("tvopt", "disropt", "mpi4py"):
+for package in (*peers.SIMULATORS, "disropt", "mpi4py"):
     if not peers.available(package):
         print(f"{package} or mpirun is not installed, so its comparison is left out.")
 for name in chosen:

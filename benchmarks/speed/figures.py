@@ -6,6 +6,10 @@ _TESTS = {"≤": operator.le, "≥": operator.ge}
 missed = []
 
 
+def written(figure):
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
+
+
 def report(what, value, sign=None, target=None, detail=""):
     goal = ""
     if sign:
@@ -13,4 +17,4 @@ def report(what, value, sign=None, target=None, detail=""):
         goal = f"{sign} {target:g}{'' if met else ' MISSED'}"
         if not met:
             missed.append(what)
-    print(f"{what:<58}{value:>9.3g}  {goal:<14}{detail}", flush=True)
+    print(f"{what:<58}{written(value):>9}  {goal:<14}{detail}", flush=True)

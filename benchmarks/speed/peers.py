@@ -17,7 +17,7 @@ from work import DIMENSION, STEP, matrices, targets
 
 
 def available(package):
-    launchable = package == "tvopt" or shutil.which("mpirun")
+    launchable = package in SIMULATORS or shutil.which("mpirun")
     return bool(launchable and importlib.util.find_spec(package))
 
 
@@ -32,6 +32,30 @@ def tvopt(agents, slots):
     began = time.perf_counter()
     x = distributed_solvers.dpgm(problem, STEP, num_iter=slots)
     return time.perf_counter() - began, x.reshape(DIMENSION, agents).T
+
+
+def decent_bench(agents, slots):
+    import networkx
+    from decent_array import interoperability as arrays
+    from decent_bench.agents import Agent
+    from decent_bench.algorithms.p2p import DGD
+    from decent_bench.costs import QuadraticCost
+    from decent_bench.networks import P2PNetwork
+
+    arrays.set_backend("numpy")
+    curvature = arrays.from_numpy(np.eye(DIMENSION))
+    costs = [QuadraticCost(curvature, arrays.from_numpy(-row)) for row in targets(agents)]
+    members = [Agent(cost, state_snapshot_period=slots) for cost in costs]
+    network = P2PNetwork(networkx.cycle_graph(agents), members)
+    descent = DGD(step_size=STEP)
+    descent.initialize(network)  # It works out the weights, which is start-up.
+    began = time.perf_counter()
+    descent.run(network, slots)
+    seconds = time.perf_counter() - began
+    return seconds, np.array([arrays.to_numpy(member.x) for member in members])
+
+
+SIMULATORS = {"tvopt": tvopt, "decent_bench": decent_bench}
 
 
 def under_mpi(tool, agents, slots):

@@ -1,14 +1,17 @@
 """Slot rates beside the peers'. Sides take turns, and each keeps its best of five."""
 
+import functools
+
 import numpy as np
 import peers
 import work
-from figures import report
+from figures import report, written
 from floor import sockets_alone
 
 import rootmesh
 
 _TURNS = 5
+_LOSS = [{"kind": "loss", "probability": 0.2}]
 
 
 def rootmesh_side(how, agents, slots, processes=None, **settings):
@@ -36,11 +39,10 @@ def rates(agents, *sides, network="ring"):
 
 
 def versus(ours, theirs):
-    return f"{ours:,.0f} against {theirs:,.0f} slots/s"
+    return f"{written(ours)} against {written(theirs)} slots/s"
 
 
 def simulator():
-    loss = [{"kind": "loss", "probability": 0.2}]
     for agents, slots in [(1000, 5000), (100_000, 300)]:
         for network in ("halves", "ring"):
             ours, bare = rates(
@@ -51,13 +53,22 @@ def simulator():
             )
             what = f"Simulator's time / bare loop's, {network} of {agents:,}"
             report(what, bare / ours, "≤", 1.5, versus(ours, bare))
-        side = rootmesh_side(rootmesh.simulate, agents, slots // 3, faults=loss)
-        (lossy,) = rates(agents, (side, slots // 3), network=None)
+        clean, lossy = rates(
+            agents,
+            (rootmesh_side(rootmesh.simulate, agents, slots), slots),
+            (rootmesh_side(rootmesh.simulate, agents, slots // 3, faults=_LOSS), slots // 3),
+            network=None,
+        )
         what = f"Time at 20% loss / clean time, ring of {agents:,}"
-        report(what, ours / lossy, "≤", 8, versus(lossy, ours))
-        if agents == 1000 and peers.available("tvopt"):
-            (theirs,) = rates(agents, (lambda: peers.tvopt(1000, 100), 100))
-            report("Simulator / tvopt, 1,000 agents", ours / theirs, "≥", 100, versus(ours, theirs))
+        report(what, clean / lossy, "≤", 8, versus(lossy, clean))
+    for name, slots, goal in [("tvopt", 100, ("≥", 100)), ("decent_bench", 10, (None, None))]:
+        if peers.available(name):
+            ours, theirs = rates(
+                1000,
+                (rootmesh_side(rootmesh.simulate, 1000, 5000), 5000),
+                (functools.partial(peers.SIMULATORS[name], 1000, slots), slots),
+            )
+            report(f"Simulator / {name}, 1,000 agents", ours / theirs, *goal, versus(ours, theirs))
 
 
 def daemons():
