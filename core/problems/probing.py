@@ -111,17 +111,28 @@ class Slopes:
 
     def newton(self, residuals: Floats) -> tuple[Floats, Floats]:
         """For each row, the step that would cancel it, and the part that no step can."""
-        matrix = self.matrix * self.widths
-        # Scaling each equation keeps one in small units from being taken for flat.
-        units = np.abs(matrix).max(axis=1) if self.whole else np.ones(len(matrix))
-        units = np.where(units > 0, units, 1)
-        inverse = np.linalg.pinv(matrix / units[:, None], _NEGLIGIBLE) / units
+        matrix, units = self._balanced()
+        inverse = np.linalg.pinv(matrix, _NEGLIGIBLE) / units
         inverse *= self.widths[:, None]
         weights = -(residuals @ self.directions.T) @ inverse.T
         steps, left = weights @ self.directions, residuals + weights @ self.images
         if self.whole or not matrix.any():
             return steps, left
         return steps + left / self.flattest, np.zeros_like(left)
+
+    def _balanced(self) -> tuple[Floats, Floats]:
+        """Scaling each equation keeps one in small units from being taken for flat."""
+        matrix = self.matrix * self.widths
+        units = np.abs(matrix).max(axis=1) if self.whole else np.ones(len(matrix))
+        units = np.where(units > 0, units, 1)
+        return matrix / units[:, None], units
+
+    @property
+    def level_lines(self) -> Floats:
+        """Orthonormal directions along which no slope shows."""
+        _, values, right = np.linalg.svd(self._balanced()[0])
+        level = right[values <= _NEGLIGIBLE * values[0]] * self.widths
+        return np.asarray(np.linalg.qr(level.T)[0].T @ self.directions)
 
     @property
     def flattest(self) -> float:

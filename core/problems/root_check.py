@@ -35,6 +35,8 @@ _OVERSHOOT = 8
 _CLOSER_LOOKS = 3
 _NARROWEST = 1e-6
 """Narrower secants drown in rounding."""
+_ALONG_A_LINE = np.array([0.25, 0.5, 0.75, 0.99, 2.0])
+"""Shares of the way to the origin. None is 1, as a function may have a pole there."""
 
 _NOT_FINITE = (
     "The function is not finite near the agents. Set algorithm.reset, where they start and where "
@@ -47,6 +49,10 @@ _REPELS = (
 _NO_ROOT = (
     "The mean function does not change sign near the agents, so it may have no root, or the cost "
     "no minimum. If it has one far away, start nearer to it."
+)
+_FADED = (
+    "The mean function has faded to zero along one direction without changing sign, so it may "
+    "have no root, or the cost no minimum. A small penalty on the size of x gives it one."
 )
 _UNCONFIRMED = (
     "The mean function is nearly zero here, but was not seen to change sign within the tolerance. "
@@ -146,6 +152,8 @@ def _inspect(
         return flawed(_NO_ROOT) if push < -3 * doubt else (found, False)
     if distance + uncertainty > allowed or not _axes_point_inwards(slopes, residual, steps):
         return found, False
+    if (yield from _has_faded(prober, slopes)):
+        return flawed(_FADED)
     reach = _BRACKET * allowed - min(situation.disagreement, allowed) / 2
     ends = [side * step / distance for side in (reach, -reach) if distance >= 1e-6 * allowed]
     if len(centre) > 1:
@@ -179,6 +187,27 @@ def _axes_point_inwards(slopes: Slopes, residual: Floats, steps: Floats) -> bool
     # Along a line of roots the function is flat, and says nothing either way.
     sloped = np.diag(slopes.newton(slopes.images)[0]) < -0.999
     return bool(seen[sloped].all())
+
+
+def _has_faded(prober: Prober, slopes: Slopes) -> Inquiry[bool]:
+    """Whether the function is level along some line, and leaves zero far off on one side only.
+
+    On a true line of roots it stays zero, and around a curve or a patch of them it turns on both.
+    """
+    centre, lines = prober.situation.centre, slopes.level_lines
+    if len(lines) > 1:  # Try the way back to the origin, and a blend of all.
+        lines = np.array([(lines @ centre) @ lines, lines.sum(axis=0)])
+    for line in (line / norm(line) for line in lines if norm(line)):
+        distances = max(1.0, abs(centre @ line)) * _ALONG_A_LINE
+        rounding = 1e-7 * norm(slopes.images) * max(distances[-1], norm(centre))
+        points = centre + np.outer(np.r_[0, distances, -distances], line)
+        means = yield from prober.means(points, _GROUPS // 4)
+        changes = means[:, 1:] - means[:, :1]
+        left = [slopes.newton(changes[:, point])[1] for point in range(len(points) - 1)]
+        turned = [norm(each.mean(axis=0)) > 4 * standard_error(each) + rounding for each in left]
+        if any(turned[: len(distances)]) != any(turned[len(distances) :]):
+            return True
+    return False
 
 
 def _push_back(

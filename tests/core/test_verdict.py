@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 from cases import PAPER_STEP, ROOT, THETA, offsets, rotated, simulate, worst_error
 
 import rootmesh
@@ -165,6 +166,31 @@ def test_a_faded_function_is_no_line_of_roots(along):
 
     algorithm = {"step": {"scale": 0.5}, "bound": {"first": 1e9}, "start": along * slant}
     assert not simulate(function, dimension=2, algorithm=algorithm, slots=20).converged
+
+
+@pytest.mark.parametrize("dimension", [2, 4])
+@pytest.mark.parametrize(
+    ("along", "place", "roots"),
+    [
+        (lambda t: np.exp(-(t**2)), 12, False),
+        (lambda t: scipy.special.expit(-t), 5000, False),
+        (lambda t: -scipy.special.expit(t), -50, False),
+        (lambda t: 0 * t, 12, True),
+        (lambda t: np.clip(t, -0.5, 0.5) - t, 0.1, True),
+    ],
+)
+def test_a_level_line_holds_roots_unless_the_function_has_only_faded(
+    along, place, roots, dimension
+):
+    axes = rotated(np.ones(dimension))[1]
+
+    def function(agents, x, rng):
+        y = x @ axes.T
+        return np.c_[along(y[:, 0]), 0 * y[:, 2:], -y[:, -1]] @ axes + rng.normal(0, 0.01, x.shape)
+
+    algorithm = {"step": {"scale": 0.5}, "bound": {"first": 1e9}, "start": place * axes[0]}
+    result = simulate(function, dimension=dimension, algorithm=algorithm, slots=200)
+    assert (result.converged, "faded" in result.reason) == (roots, not roots), result.reason
 
 
 def test_a_function_that_is_never_finite_ends_an_open_run():
