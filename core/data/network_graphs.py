@@ -1,5 +1,6 @@
 """Reading graphs: GraphML, GML, Matrix Market and NetworkX objects."""
 
+import functools
 import gzip
 import re
 from collections.abc import Callable, Sequence
@@ -82,7 +83,8 @@ def _from_matrix_market(path: Path) -> Layout:
             f"{path} has {rows:,} agents and {entries:,} entries. "
             f"The limits are {limits.AGENTS:,} and {limits.LINKS:,}."
         )
-    senders, receivers = coo_array(_parsed(path, "Matrix Market", mmread)).nonzero()
+    matrix = _parsed(path, "Matrix Market", functools.partial(mmread, spmatrix=False))
+    senders, receivers = coo_array(matrix).nonzero()
     names = list(map(str, range(1, rows + 1)))
     return Layout(names, senders.astype(np.int64), receivers.astype(np.int64), directed=True)
 
