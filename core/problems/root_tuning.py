@@ -14,11 +14,11 @@ from rootmesh.core.problems.base import Situation, Tuning, rounded
 from rootmesh.core.problems.probing import (
     Depth,
     Prober,
-    Slopes,
     careful,
     measure_slopes,
     standard_error,
 )
+from rootmesh.core.problems.root_gain import gain_for, may_be_level
 from rootmesh.core.review import norm
 from rootmesh.topologies.arrays import Floats
 
@@ -31,8 +31,6 @@ _SAFETY = 0.25
 _FIRST_PERTURBATION = 0.1
 _STIFFEST = 1e150
 """Lengths beyond this overflow, and a ceiling of zero cannot be divided by."""
-_NULL = 1e-8
-_GRAIN = 2.0**20
 _MOST_WIDENINGS = 6
 _MOST_STRETCH = 8
 
@@ -65,7 +63,10 @@ def tune_root(
         radius /= 4
         slopes = yield from measure_slopes(prober, residual, radius, radius, _DEPTH, effort)
     if slopes.finite and (slopes.images.any() or residual.any()):
-        gain = _inverse(slopes, residual, trust)
+        observations = samples
+        if may_be_level(slopes, residual, trust):
+            observations = (yield from prober.means(centre, 4 * _GROUPS, 1 + effort // 16))[:, 0]
+        gain = gain_for(slopes, observations, trust)
 
     question = {"slot": situation.slot, "centre": centre, "radius": slopes.radius, "gain": gain}
     widths = slopes.widths if slopes.whole else np.ones(1)
@@ -144,30 +145,6 @@ def _reach(
         middle = (near * far) ** 0.5
         near, far = (middle, far) if (yield from pushes_on(middle)) else (near, middle)
     return rounded(near)
-
-
-def _inverse(slopes: Slopes, residual: Floats, trust: float) -> Floats:
-    """A gain that undoes the slopes, but takes no step longer than `trust`."""
-    if not slopes.whole:
-        flattest = slopes.flattest if slopes.images.any() else 0.0
-        return np.array([rounded(1 / max(flattest, 1e-3 * norm(residual) / trust))])
-    # Undoing an unstable slope would lead to a maximum, or hide a wrong sign.
-    undo = slopes.stable and not slopes.noisy and slopes.images.any()
-    # Coordinates are measured in their secants' widths. A gain that does not undo the slopes
-    # must stay symmetric, so it scales the equations alike.
-    widths, rows = slopes.widths, 1.0 if undo else slopes.widths
-    samples, residual = slopes.samples * widths[:, None] * rows, residual * rows
-    matrix = samples.mean(axis=0).T
-    units = np.maximum(np.abs(matrix).max(axis=1), np.abs(residual) / trust)
-    units = np.where((units > 0) & undo, units, units.max())
-    left, values, right = np.linalg.svd(-matrix / units[:, None])
-    noise = standard_error((samples / units).reshape(len(samples), -1))
-    values = np.maximum(values, np.abs((residual / units) @ left) / trust)
-    values = np.maximum(values, noise / len(values) ** 0.5)
-    values[values < _NULL * values.max()] = values.max()
-    gain = (right.T / values) @ (left.T if undo else right)
-    gain = np.round(gain * _GRAIN) / _GRAIN / [rounded(unit) for unit in units]
-    return np.asarray(widths[:, None] * gain * rows)
 
 
 def _travelling(

@@ -136,3 +136,11 @@ def test_a_constant_step_follows_a_moving_root():
     late = result.trace["slot"] > 100
     lag = result.trace["slot"][late] / 200 - result.trace["estimate_0"][late]
     np.testing.assert_allclose(lag, 1 / 200 / 0.05, atol=0.03)
+
+
+@pytest.mark.parametrize("slanted", [False, True])
+@pytest.mark.parametrize("free", [1, 2])
+def test_noise_does_not_carry_the_agents_along_a_line_of_roots(free, slanted):
+    axes = (rotated(np.ones(3))[1] if slanted else np.eye(3))[free:]
+    result = simulate(noisy(lambda agents, x: (1 - x @ axes.T) @ axes), slots=1500)
+    assert result.converged and worst_error(result, axes.sum(axis=0)) < 0.03
