@@ -15,12 +15,16 @@ _POLL_SECONDS = 0.005
 _one_at_a_time = threading.Lock()
 
 
+def can_adopt() -> bool:
+    if sys.platform != "linux":
+        return False
+    with adopting() as allowed:
+        return allowed
+
+
 @contextmanager
 def adopting() -> Iterator[bool]:
-    """Whether the children of a child that exits within the block become this process's own."""
-    if sys.platform != "linux":
-        yield False
-        return
+    """The children of any descendant that exits within the block become this process's own."""
     prctl, before = ctypes.CDLL(None).prctl, ctypes.c_int()
     with _one_at_a_time:
         prctl(_GET_CHILD_SUBREAPER, ctypes.byref(before))

@@ -15,7 +15,7 @@ import numpy as np
 from rootmesh.core.errors import InputError, RunError
 from rootmesh.node.daemon import Setup, serve
 
-PID_BYTES = 8
+_STDIN = 0
 
 
 @dataclass(frozen=True)
@@ -30,20 +30,28 @@ class Briefing:
 
 
 def main(briefings: list[Briefing], scenario: bytes) -> int:
-    """Serve as the one node briefed, or fork one for each of several and exit."""
+    """Serve as the one node briefed, or fork one for each of several."""
     if len(briefings) == 1:
         return _serve(briefings[0], scenario)
     gc.freeze()  # A collection would write to every page, and so end their sharing.
-    while briefings:
-        briefing = briefings.pop(0)
-        if os.fork() == 0:
-            for other in briefings:
+    pids = []
+    for seat, briefing in enumerate(briefings):
+        try:
+            pid = os.fork()
+        except OSError as error:
+            print(f"Cannot start another process: {error.strerror}.", file=sys.stderr)
+            break
+        if pid == 0:
+            for other in briefings[seat + 1 :]:
                 _close(other)
             np.random.seed()  # Or a function that draws from it gives every node the same noise.
-            os.write(briefing.lifeline, os.getpid().to_bytes(PID_BYTES))
             return _serve(briefing, scenario)
+        pids.append(pid)
         _close(briefing)
-    return 0
+    with suppress(ConnectionError), socket.socket(fileno=_STDIN) as parent:
+        parent.sendall(f"{' '.join(map(str, pids))}\n".encode())
+        parent.recv(1)  # It hangs up when it is ready to adopt them.
+    return 0 if len(pids) == len(briefings) else 3
 
 
 def _close(briefing: Briefing) -> None:
@@ -57,9 +65,9 @@ def _serve(briefing: Briefing, scenario: bytes) -> int:
     _hint_scheduler(briefing)
     lifeline = socket.socket(fileno=briefing.lifeline)
     lifeline.set_inheritable(False)
-    if briefing.stdin is not None:
-        os.dup2(briefing.stdin, sys.stdin.fileno())
-        os.close(briefing.stdin)
+    stdin = os.open(os.devnull, os.O_RDONLY) if briefing.stdin is None else briefing.stdin
+    os.dup2(stdin, _STDIN)
+    os.close(stdin)
     threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
     try:
         serve(pickle.loads(scenario), briefing.setup, _keep_quiet, threading.Event())

@@ -17,8 +17,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
 
-from rootmesh.adoption import Adopted, adopting
-from rootmesh.child import PID_BYTES, Briefing
+from rootmesh.adoption import Adopted, adopting, can_adopt
+from rootmesh.child import Briefing
 from rootmesh.core.errors import InputError, RunError
 from rootmesh.node.daemon import Setup
 
@@ -29,8 +29,11 @@ import signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 import pickle
-with open(int(sys.argv[1]), "rb", closefd=False) as parent:
-    sys.path[:], briefings, scenario = pickle.load(parent)
+with open(0, "rb", closefd=False) as parent:
+    try:
+        sys.path[:], briefings, scenario = pickle.load(parent)
+    except (EOFError, pickle.UnpicklingError):
+        sys.exit(3)
 from rootmesh.child import main
 sys.exit(main(pickle.loads(briefings), scenario))
 """
@@ -38,13 +41,15 @@ _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 _GRACE = 1.0
 _LONGEST_REASON = 1 << 16
 
+_Process = subprocess.Popen[bytes] | Adopted
+
 
 @dataclass(eq=False)
 class Child:
     identity: bytes
     lifeline: socket.socket
     stdin: IO[bytes] | None
-    process: subprocess.Popen[bytes] | Adopted
+    process: _Process
 
     def cause_of_death(self) -> InputError | RunError:
         reason, code = "", self.process.wait()
@@ -61,24 +66,25 @@ class Child:
 @contextmanager
 def started(scenario: bytes, setups: Sequence[Setup], piped: bool) -> Iterator[list[Child]]:
     """A process for each setup, given the pickled scenario. None outlives the block."""
-    children: list[Child] = []
-    try:
-        with adopting() as together:
-            seats = range(len(setups))
-            for brood in [seats] if together else [[seat] for seat in seats]:
-                children.extend(_start(scenario, setups, brood, piped))
-        yield children
-        _await_ends(children)
-    finally:
-        try:
-            for child in children:
-                child.lifeline.close()
-            _await_ends(children)
-        finally:
-            for child in children:
-                child.process.kill()
-            for child in children:
-                child.process.wait()
+    processes: list[_Process] = []
+    with ExitStack() as ours:
+        ours.callback(_end, processes)
+        with ExitStack() as theirs:
+            briefings, near_ends = [], []
+            for seat, setup in enumerate(setups):
+                lifeline, far_end = _socket_pair()
+                ours.enter_context(lifeline)
+                theirs.enter_context(far_end)
+                reader, stdin = _pipe(ours, theirs) if piped else (None, None)
+                near_ends.append((setup.identity, lifeline, stdin))
+                placing = _placing(seat, len(setups))
+                briefings.append(Briefing(setup, far_end.fileno(), reader, *placing))
+            if len(briefings) > 1 and can_adopt():
+                _fork_all(scenario, briefings, processes)
+            else:
+                _start_each(scenario, briefings, processes)
+        yield [Child(*ends, process) for ends, process in zip(near_ends, processes, strict=True)]
+        _await_ends(processes)
 
 
 def cores() -> list[int]:
@@ -87,58 +93,86 @@ def cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
-def _start(
-    scenario: bytes, setups: Sequence[Setup], brood: Sequence[int], piped: bool
-) -> Iterator[Child]:
-    """The nodes of these seats, from one interpreter."""
-    usable, nodes = cores(), len(setups)
-    briefings, ours = [], []
-    with ExitStack() as theirs:
-        for seat in brood:
-            lifeline, far_end = socket.socketpair()
-            reader, writer = os.pipe() if piped else (None, None)
-            theirs.enter_context(far_end)
-            if reader is not None:
-                theirs.callback(os.close, reader)
-            core = None if nodes % len(usable) else usable[seat * len(usable) // nodes]
-            briefings.append(
-                Briefing(setups[seat], far_end.fileno(), reader, core, nodes > len(usable))
-            )
-            stdin = None if writer is None else os.fdopen(writer, "wb", buffering=0)
-            ours.append((setups[seat].identity, lifeline, stdin))
-        process = _boot(briefings)
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    pair = socket.socketpair()
+    for end in pair:
+        end.setblocking(True)  # The program may have set a default timeout.
+    return pair
+
+
+def _pipe(ours: ExitStack, theirs: ExitStack) -> tuple[int, IO[bytes]]:
+    reader, writer = os.pipe()
+    theirs.callback(os.close, reader)
+    return reader, ours.enter_context(os.fdopen(writer, "wb", buffering=0))
+
+
+def _placing(seat: int, nodes: int) -> tuple[int | None, bool]:
+    """A node's own core, if they share out evenly, and whether it has to share that."""
+    usable = cores()
+    core = None if nodes % len(usable) else usable[seat * len(usable) // nodes]
+    return core, nodes > len(usable)
+
+
+def _start_each(scenario: bytes, briefings: list[Briefing], processes: list[_Process]) -> None:
+    for briefing in briefings:
+        process, channel = _boot([briefing])
+        processes.append(process)
+        with channel:
+            _brief(channel, scenario, [briefing])
+
+
+def _fork_all(scenario: bytes, briefings: list[Briefing], processes: list[_Process]) -> None:
+    """However this ends, `processes` has every node that came to be."""
+    forker, channel = _boot(briefings)
+    with channel:
+        try:
+            _brief(channel, scenario, briefings)
+            with suppress(ConnectionError):
+                channel.recv(1, socket.MSG_PEEK)
+        finally:
+            with adopting():
+                channel.shutdown(socket.SHUT_WR)
+                forker.wait()
+            with suppress(ConnectionError), channel.makefile("rb") as pids:
+                processes.extend(Adopted(int(pid)) for pid in pids.readline().split())
+    if len(processes) < len(briefings):
+        raise RunError(f"The node processes could not be started: {_how(forker.wait())}.")
+
+
+def _boot(briefings: list[Briefing]) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    """An interpreter, and the socket that is its standard input until it is a node."""
+    channel, far_end = _socket_pair()
+    inherited = [fd for each in briefings for fd in (each.lifeline, each.stdin) if fd is not None]
+    # -P keeps the user's files from standing in for the standard modules of the boot code.
+    command, env = [sys.executable, "-P", "-c", _BOOT], os.environ | _ONE_THREAD
+    with far_end:
+        process = subprocess.Popen(command, stdin=far_end.fileno(), pass_fds=inherited, env=env)
+    return process, channel
+
+
+def _brief(channel: socket.socket, scenario: bytes, briefings: list[Briefing]) -> None:
     path = [os.fspath(entry) for entry in sys.path]
     with suppress(ConnectionError):  # It has died, which is reported later.
-        ours[0][1].sendall(pickle.dumps((path, pickle.dumps(briefings), scenario)))
-    if len(brood) == 1:
-        yield Child(*ours[0], process)
-        return
-    code = process.wait()
-    for identity, lifeline, stdin in ours:
-        pid = b""
-        with suppress(ConnectionError):
-            pid = lifeline.recv(PID_BYTES)
-        if not pid:
-            raise RunError(f"The node processes could not be started: {_how(code)}.")
-        yield Child(identity, lifeline, stdin, Adopted(int.from_bytes(pid)))
-
-
-def _boot(briefings: Sequence[Briefing]) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        # -P keeps the user's files from standing in for the standard modules of the boot code.
-        [sys.executable, "-P", "-c", _BOOT, str(briefings[0].lifeline)],
-        stdin=subprocess.DEVNULL,
-        pass_fds=[fd for each in briefings for fd in (each.lifeline, each.stdin) if fd is not None],
-        env=os.environ | _ONE_THREAD,
-    )
+        channel.sendall(pickle.dumps((path, pickle.dumps(briefings), scenario)))
 
 
 def _how(code: int) -> str:
     return f"exit code {code}" if code >= 0 else f"signal {-code} ({signal.strsignal(-code)})"
 
 
-def _await_ends(children: Sequence[Child]) -> None:
+def _end(processes: list[_Process]) -> None:
+    """Their lifelines are closed by now, so only one that is stuck has to be killed."""
+    try:
+        _await_ends(processes)
+    finally:
+        for process in processes:
+            process.kill()
+        for process in processes:
+            process.wait()
+
+
+def _await_ends(processes: list[_Process]) -> None:
     until = time.monotonic() + _GRACE
-    for child in children:
+    for process in processes:
         with suppress(subprocess.TimeoutExpired):
-            child.process.wait(max(0.0, until - time.monotonic()))
+            process.wait(max(0.0, until - time.monotonic()))

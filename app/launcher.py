@@ -34,7 +34,7 @@ from rootmesh.transport.keys import Key
 from rootmesh.transport.sockets import Sockets, listen
 
 _LOOPBACK = Address("127.0.0.1", 0)
-_DESCRIPTORS_PER_CHILD = 4
+_DESCRIPTORS_PER_CHILD = 3
 
 
 def run_locally(
@@ -96,8 +96,8 @@ class _Launch:
 
     def run(self) -> Result:
         scenario, seats, key = self._scenario, self._checkpoints.charter.seats, Key()
-        reserve_descriptors(_DESCRIPTORS_PER_CHILD * seats, f"{seats:,} node processes")
         piped = is_followed(scenario) and is_piped(data_settings(scenario))
+        reserve_descriptors((_DESCRIPTORS_PER_CHILD + piped) * seats, f"{seats:,} node processes")
         pickled = _pickled(scenario, piped)
         with Sockets(key) as sockets:
             router = sockets.router()

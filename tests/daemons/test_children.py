@@ -1,11 +1,12 @@
 """How a local run's node processes come to be."""
 
-import contextlib
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ NODES = 3
 @pytest.fixture(params=["forked", pytest.param("one by one", marks=pytest.mark.slow)])
 def either_start(request, monkeypatch):
     if request.param == "one by one":
-        monkeypatch.setattr(children, "adopting", lambda: contextlib.nullcontext(False))
+        monkeypatch.setattr(children, "can_adopt", lambda: False)
 
 
 def test_each_node_is_a_child_with_random_numbers_of_its_own(either_start):
@@ -53,13 +54,31 @@ if os.fork() == 0:
 
 
 @pytest.mark.slow
-def test_a_program_that_ignores_the_end_of_its_children_can_run():
+def test_a_program_that_ignores_its_children_and_times_out_its_sockets_can_run():
     before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    socket.setdefaulttimeout(0.01)
     try:
         result = rootmesh.run(problems.scenario(slots=20), processes=2)
     finally:
         signal.signal(signal.SIGCHLD, before)
+        socket.setdefaulttimeout(None)
     problems.assert_same(result, rootmesh.simulate(problems.scenario(slots=20)))
+
+
+def test_an_interrupted_start_leaves_no_process(either_start, monkeypatch):
+    def brief_and_interrupt(*arguments):
+        brief(*arguments)
+        raise KeyboardInterrupt
+
+    def own_children():
+        listings = Path("/proc/self/task").glob("*/children")
+        return {pid for listing in listings for pid in listing.read_text().split()}
+
+    brief, before = children._brief, own_children()
+    monkeypatch.setattr(children, "_brief", brief_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        rootmesh.run(problems.scenario(), processes=NODES)
+    assert own_children() <= before
 
 
 def test_an_interpreter_that_cannot_start_fails_the_run(either_start, monkeypatch):
