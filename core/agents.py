@@ -22,7 +22,8 @@ class Agents:
         self._no_truncations = np.zeros(len(span), np.int64)
         self._state: State = self._algorithm.start(start[span.start : span.stop].copy())
         self.observes_ahead = self._algorithm.observes_ahead
-        if np.ndim(self.message()) != 2 or len(self.message()) != len(span):
+        message = self._algorithm.message(self._state)
+        if np.ndim(message) != 2 or len(message) != len(span):
             raise InputError("The algorithm's message must be an array with a row for each agent.")
         self._average: Floats | None = None
         self._absent = np.empty(0, np.int64)
@@ -41,7 +42,7 @@ class Agents:
         )
 
     def message(self) -> Floats:
-        return self._algorithm.message(self._state)
+        return np.asarray(self._algorithm.message(self._state), float)
 
     def reset_message(self) -> Floats:
         return self._algorithm.reset_message(self.message().shape[1])

@@ -151,7 +151,8 @@ class Block:
     def report(self) -> Record:
         """The answer to a finished window."""
         assert self._window is not None
-        answer = self._window.then and self.obey(self._window.then)
+        question = None if self._diverged_in else self._window.then
+        answer = question and self.obey(question)
         return {"diverged_in": self._diverged_in, "missed": self._mixer.missed, "then": answer}
 
     def save(self) -> Record | None:

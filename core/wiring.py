@@ -59,7 +59,9 @@ class Wiring:
             self.plan(phase)
 
     def plan(self, phase: int) -> Plan:
-        return self._plans.get(phase) or self._plans.setdefault(phase, self._make_plan(phase))
+        if (plan := self._plans.get(phase)) is None:
+            plan = self._plans[phase] = self._make_plan(phase)
+        return plan
 
     def _seat_of(self, agents: Ints) -> Ints:
         return np.searchsorted(self._seat_starts, agents, side="right") - 1

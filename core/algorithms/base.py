@@ -44,10 +44,10 @@ class Slot:
 
     def observe(self, x: Floats) -> Floats:
         """Each agent's noisy observation at its row of `x`, times the common gain."""
-        if self._ahead is not None and self._ahead[0] is x:
-            # NumPy reuses the memory of an array that nothing else holds.
-            observed, self._ahead = self._ahead[1], None
-            return observed
+        # It holds for one call: the function may reuse its array, and NumPy one that nothing holds.
+        ahead, self._ahead = self._ahead, None
+        if ahead is not None and ahead[0] is x:
+            return ahead[1]
         perturbation = self._steering.perturbations.item(self._index)
         observed = self._problem.observe(x, self.number, perturbation)
         gain = self._steering.gain

@@ -125,3 +125,30 @@ def test_an_exception_in_an_algorithm_names_the_slot():
 
     with pytest.raises(rootmesh.RunError, match=r"(?s)slot 3.*ZeroDivisionError"):
         simulate(algorithm={"name": Broken}, slots=9)
+
+
+def test_an_algorithm_is_not_asked_for_its_estimate_once_it_has_overflowed():
+    class Fussy(rootmesh.Algorithm):
+        def update(self, state, mixed, slot):
+            return {"x": (mixed + 1) * 1e90}
+
+        def estimate(self, state):
+            return np.asarray_chkfinite(state["x"])
+
+    assert simulate(algorithm={"name": Fussy, "step": {"scale": 1}}, slots=9).verdict == "diverged"
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.longdouble, object])
+def test_a_message_may_hold_any_kind_of_number(dtype):
+    class Converting(rootmesh.Algorithm):
+        def message(self, state):
+            return state["x"].astype(dtype)
+
+        def update(self, state, mixed, slot):
+            return {"x": mixed + slot.step * slot.observe(state["x"])}
+
+    found, expected = (
+        simulate(algorithm={"name": name, "step": {"scale": 1}}, faults=FAULTS["loss"], slots=50)
+        for name in (Converting, "dsaa")
+    )
+    np.testing.assert_allclose(found.estimates, expected.estimates, atol=1e-4)

@@ -48,3 +48,22 @@ def test_a_review_asks_only_what_the_end_of_a_window_cannot_tell(seats, asked):
     assert topics == asked
     for column in ("slot", "disagreement", "spread"):
         np.testing.assert_allclose(result.trace[column], expected.trace[column], atol=1e-12)
+
+
+def test_observing_ahead_suits_a_function_that_reuses_its_array():
+    class Twice(rootmesh.Algorithm):
+        observes_ahead = True
+
+        def update(self, state, mixed, slot):
+            first = slot.observe(mixed).copy()
+            return {"x": mixed + slot.step * (first + slot.observe(state["x"])) / 2}
+
+    arrays = {}
+
+    def observe(agents, x, rng):
+        return np.subtract(agents[:, None], x, out=arrays.setdefault(agents.tobytes(), x.copy()))
+
+    changes = {"algorithm.name": Twice, "problem.vectorized": True}
+    world = World(rootmesh.vary(problems.scenario(function=observe, slots=30), changes), 2)
+    world.start_all()
+    problems.assert_same(world.finish(), rootmesh.simulate(world.scenario))
