@@ -28,6 +28,7 @@ from rootmesh.core.mixing import Mixer, PlainMixer
 from rootmesh.core.orders import Ask, Parcel, Record, Rewire, Window
 from rootmesh.core.review import squared_distances
 from rootmesh.core.scenario import Scenario
+from rootmesh.core.summing import partial_sum
 from rootmesh.core.wiring import Plan, Wiring
 from rootmesh.topologies.faults import Fates
 
@@ -224,7 +225,7 @@ class Block:
         small = self._seats[-1].stop <= PICTURED_AGENTS
         return {
             "present": len(estimates),
-            "total": np.einsum("ij->j", estimates),
+            "total": partial_sum(estimates),
             "level": int(levels.max(initial=0)),
             "lowest_level": int(levels.min(initial=np.iinfo(np.int64).max)),
             "links": log and log.report(self._slot, counted=small, **arguments),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rootmesh.core import summing
 from rootmesh.core.errors import RunError
 from rootmesh.core.orders import Ask, Inquiry, Record
 from rootmesh.core.progress import Progress
@@ -53,10 +54,10 @@ def _review_of(summaries: list[Record]) -> Inquiry[Review]:
     present = sum(summary["present"] for summary in summaries)
     if not present:
         raise RunError("No agent is left.")
-    totals = np.array([summary["total"] for summary in summaries if summary["present"]])
-    centre = totals.sum(axis=0) / present
-    if len(totals) == present:  # Each sum is one agent's estimate, so there is no need to ask.
-        squares = squared_distances(totals, centre)
+    sums = [summary["total"] for summary in summaries if summary["present"]]
+    centre = summing.total(sums) / present
+    if len(sums) == present:  # Each sum is one agent's estimate, so there is no need to ask.
+        squares = squared_distances(np.sum(sums, axis=1), centre)
         greatest, total = math.sqrt(squares.max()), float(squares.sum())
     else:
         greatest, total = yield from distances_from(centre)

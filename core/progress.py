@@ -63,7 +63,7 @@ class Progress(Struct):
         if len(review.centre) * len(seats) <= _MOST_KEPT_FLOATS:
             for seat, summary in zip(seats, review.summaries, strict=True):
                 if summary["present"]:
-                    self.seat_means[str(seat)] = summary["total"] / summary["present"]
+                    self.seat_means[str(seat)] = summary["total"].sum(axis=0) / summary["present"]
         figures = {
             "slot": self.slot,
             "disagreement": review.disagreement,

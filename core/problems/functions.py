@@ -12,6 +12,7 @@ from rootmesh.core.errors import InputError, RunError
 from rootmesh.core.orders import Record
 from rootmesh.core.problems.base import LocalProblem
 from rootmesh.core.scenario import FunctionSettings, Scenario
+from rootmesh.core.summing import partial_sum
 from rootmesh.topologies.arrays import Floats
 
 _POWER_STEPS = 3
@@ -53,17 +54,18 @@ class LocalFunction(LocalProblem):
         return self._probe(**arguments) if topic == "probe" else self._stiffness(**arguments)
 
     def _probe(self, slot: int, points: Floats, calls: np.ndarray, perturbation: float) -> Record:
-        """Sums over agents at common points, for each row of `calls`.
+        """Partial sums over agents at common points, for each row of `calls`.
 
         A call has the same random numbers at every point, so noise cancels in differences.
         """
-        sums = np.zeros((len(calls), *points.shape))
+        sums = np.zeros((2, len(calls), *points.shape))
         for index, point in enumerate(points if len(self.present) else ()):
             x = np.tile(point, (len(self.present), 1))
             for group, numbers in enumerate(calls.tolist()):
+                by_agent = np.zeros_like(x)
                 for call in numbers:
-                    occasion = Occasion(Purpose.PROBE, slot, call)
-                    sums[group, index] += self._measure(x, occasion, perturbation).sum(axis=0)
+                    by_agent += self._measure(x, Occasion(Purpose.PROBE, slot, call), perturbation)
+                sums[:, group, index] = partial_sum(by_agent)
         return {"sums": sums}
 
     def _stiffness(

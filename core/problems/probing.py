@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rootmesh.core import summing
 from rootmesh.core.orders import Ask, Inquiry
 from rootmesh.core.problems.base import Situation
 from rootmesh.core.review import norm
@@ -34,7 +35,7 @@ class Prober:
             "perturbation": self.perturbation,
         }
         answers = yield Ask("probe", question)
-        total: Floats = np.sum([answer["sums"] for answer in answers], axis=0)
+        total = summing.total([answer["sums"] for answer in answers])
         return total / (repeats * self.situation.present)
 
 

@@ -1,7 +1,7 @@
 """The common gain for a root or minimum: an inverse of the slopes that is safe to use.
 
-Singular vectors of tied values are arbitrary, and turn with the last bits of sums over blocks. The
-gain must not depend on them, or the answer would depend on the packing.
+Singular vectors of tied values are arbitrary, and turn with the last bits of the slopes. The gain
+must not depend on them, or the answer would differ between machines.
 """
 
 import numpy as np

@@ -14,6 +14,7 @@ FUNCTIONS = {
     "a plane of roots": ("root", lambda y: ((1 - y) * [0, 0, 1]) @ AXES),
     "saturated on two axes": ("root", lambda y: np.tanh([300, -200, 1] - y) @ AXES),
     "a line of minima": ("minimize", lambda y: (1 - y[1:]) @ (1 - y[1:])),
+    "a plateau of medians": ("minimize", lambda y: np.abs(y).sum()),
 }
 
 
@@ -22,7 +23,7 @@ def test_the_answer_does_not_depend_on_the_packing(name):
     kind, function = FUNCTIONS[name]
 
     def observe(agent, x, rng):
-        value = function(AXES @ x)
+        value = function(AXES @ x - agent)
         return value + rng.normal(0, 0.03, np.shape(value))
 
     problem = {"kind": kind, "function": observe, "dimension": 3}
