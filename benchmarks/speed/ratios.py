@@ -1,6 +1,11 @@
-"""Slot rates beside the peers'. Sides take turns, and each keeps its best of five."""
+"""Slot rates beside the peers'.
 
-import functools
+A shared machine's speed drifts, so the two sides take turns, and the median turn's ratio counts.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import peers
@@ -10,85 +15,71 @@ from floor import sockets_alone
 
 import rootmesh
 
-_TURNS = 5
+_TURNS, _MPI_TURNS = 9, 5
 _LOSS = [{"kind": "loss", "probability": 0.2}]
 
 
-def rootmesh_side(how, agents, slots, processes=None, **settings):
-    def side():
-        scenario = work.scenario(agents, slots, **settings)
+class Side(NamedTuple):
+    descend: Callable
+    """From agents and slots to the seconds and the estimates."""
+    slots: int
+
+
+def ours(how, slots, processes=None, **settings):
+    def descend(agents, slots):
         options = {"processes": processes} if how is rootmesh.run else {}
-        result = how(scenario, **options)
+        result = how(work.scenario(agents, slots, **settings), **options)
         assert result.missed == 0
         return result.seconds, result.estimates
 
-    return side
+    return Side(descend, slots)
 
 
-def rates(agents, *sides, network="ring"):
-    """Slots per second of each (function, slots), whose answer must be the bare loop's."""
-    best = [np.inf] * len(sides)
-    for turn in range(_TURNS):
-        for index, (side, slots) in enumerate(sides):
-            seconds, estimates = side()
-            best[index] = min(best[index], seconds)
-            if turn == 0 and network:
-                expected = work.bare_loop(agents, slots, network)[1]
-                np.testing.assert_allclose(estimates, expected, rtol=0, atol=1e-9)
-    return [slots / seconds for (_, slots), seconds in zip(sides, best, strict=True)]
+def compare(what, agents, sides, goal=(None, None), network="ring", turns=_TURNS):
+    """Report the first side's rate over the second's, or for a goal of "≤" its time over theirs.
 
-
-def versus(ours, theirs):
-    return f"{written(ours)} against {written(theirs)} slots/s"
+    With a `network`, each side's answer must be the bare loop's on it.
+    """
+    rates = np.empty((turns, 2))
+    for turn, index in np.ndindex(rates.shape):
+        descend, slots = sides[index]
+        seconds, estimates = descend(agents, slots)
+        rates[turn, index] = slots / seconds
+        if turn == 0 and network:
+            expected = work.bare_loop(agents, slots, network)[1]
+            np.testing.assert_allclose(estimates, expected, rtol=0, atol=1e-9)
+    ratios = (rates[:, 0] / rates[:, 1]) ** (-1 if goal[0] == "≤" else 1)
+    first, second, least, most = map(written, (*np.median(rates, 0), min(ratios), max(ratios)))
+    detail = f"{first} against {second} slots/s; turns from {least} to {most}"
+    report(f"{what}, {agents:,} agents", np.median(ratios), *goal, detail)
 
 
 def simulator():
+    simulated = partial(ours, rootmesh.simulate)
     for agents, slots in [(1000, 5000), (100_000, 300)]:
-        for network in ("halves", "ring"):
-            ours, bare = rates(
-                agents,
-                (rootmesh_side(rootmesh.simulate, agents, slots, network=network), slots),
-                (lambda case=(agents, slots, network): work.bare_loop(*case), slots),
-                network=network,
+        for network in ("ring", "halves"):
+            bare = Side(partial(work.bare_loop, network=network), slots)
+            sides = simulated(slots, network=network), bare
+            compare(
+                f"Simulator's time / bare loop's, {network}", agents, sides, ("≤", 1.5), network
             )
-            what = f"Simulator's time / bare loop's, {network} of {agents:,}"
-            report(what, bare / ours, "≤", 1.5, versus(ours, bare))
-        clean, lossy = rates(
-            agents,
-            (rootmesh_side(rootmesh.simulate, agents, slots), slots),
-            (rootmesh_side(rootmesh.simulate, agents, slots // 3, faults=_LOSS), slots // 3),
-            network=None,
-        )
-        what = f"Time at 20% loss / clean time, ring of {agents:,}"
-        report(what, clean / lossy, "≤", 8, versus(lossy, clean))
+        sides = simulated(slots // 3, faults=_LOSS), simulated(slots)
+        compare("Time at 20% loss / clean time", agents, sides, ("≤", 8), network=None)
     for name, slots, goal in [("tvopt", 100, ("≥", 100)), ("decent_bench", 10, (None, None))]:
         if peers.available(name):
-            ours, theirs = rates(
-                1000,
-                (rootmesh_side(rootmesh.simulate, 1000, 5000), 5000),
-                (functools.partial(peers.SIMULATORS[name], 1000, slots), slots),
-            )
-            report(f"Simulator / {name}, 1,000 agents", ours / theirs, *goal, versus(ours, theirs))
+            sides = simulated(5000), Side(peers.SIMULATORS[name], slots)
+            compare(f"Simulator / {name}", 1000, sides, goal)
 
 
 def daemons():
     for agents, slots, their_slots in [(8, 3000, 1500), (32, 1500, 500)]:
         report(f"Sockets alone, {agents} processes: slots/s", sockets_alone(agents, slots))
         if peers.available("disropt"):
-            ours, theirs = rates(
-                agents,
-                (rootmesh_side(rootmesh.run, agents, slots, agents, vectorized=False), slots),
-                (lambda case=(agents, their_slots): peers.under_mpi("disropt", *case), their_slots),
-            )
-            what = f"A process per agent / DISROPT, {agents} agents"
-            report(what, ours / theirs, "≥", 2, versus(ours, theirs))
+            disropt = Side(partial(peers.under_mpi, "disropt"), their_slots)
+            sides = ours(rootmesh.run, slots, agents, vectorized=False), disropt
+            compare("A process per agent / DISROPT", agents, sides, ("≥", 2), turns=_MPI_TURNS)
     if peers.available("mpi4py"):
-        ours, theirs = rates(
-            32,
-            (rootmesh_side(rootmesh.run, 32, 10_000), 10_000),
-            (lambda: peers.under_mpi("mpi4py", 32, 1500), 1500),
-        )
-        report("run / bare mpi4py loop, 32 agents", ours / theirs, "≥", 3, versus(ours, theirs))
-    ways = (rootmesh.run, rootmesh.simulate)
-    ours, alone = rates(100_000, *((rootmesh_side(how, 100_000, 1000), 1000) for how in ways))
-    report("run / simulator, 100,000 agents", ours / alone, "≥", 1.3, versus(ours, alone))
+        sides = ours(rootmesh.run, 10_000), Side(partial(peers.under_mpi, "mpi4py"), 1500)
+        compare("run / bare mpi4py loop", 32, sides, ("≥", 3), turns=_MPI_TURNS)
+    sides = ours(rootmesh.run, 1000), ours(rootmesh.simulate, 1000)
+    compare("run / simulator", 100_000, sides, ("≥", 1.3))
