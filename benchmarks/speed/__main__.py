@@ -19,6 +19,7 @@ PARTS = {
     for part in (
         ratios.simulator,
         ratios.daemons,
+        ratios.two_cores,
         scale.many_agents,
         scale.many_nodes,
         scale.long_estimates,

@@ -1,15 +1,28 @@
-"""The least that a slot can cost: encrypted, blocking sockets on a ring, and nothing else."""
+"""The least that a slot can cost on this machine, with part of the work left out."""
 
 import multiprocessing
 import time
 
+import work
 import zmq
+
+import rootmesh
 
 _FRAME = bytes(100)
 
 
+def unlinked_halves(agents, slots):
+    """The seconds that two simulators take side by side, each with half the agents."""
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        return max(pool.starmap(_simulate, [(agents // 2, slots)] * 2, chunksize=1)), None
+
+
+def _simulate(agents, slots):
+    return rootmesh.simulate(work.scenario(agents, slots)).seconds
+
+
 def sockets_alone(agents, slots):
-    """Slots per second."""
+    """Slots per second of encrypted, blocking sockets on a ring."""
     context = multiprocessing.get_context("fork")
     ports, seconds = context.Array("i", agents), context.Value("d")
     shared = (agents, slots, zmq.curve_keypair(), ports, context.Barrier(agents), seconds)

@@ -11,7 +11,7 @@ import numpy as np
 import peers
 import work
 from figures import report, written
-from floor import sockets_alone
+from floor import sockets_alone, unlinked_halves
 
 import rootmesh
 
@@ -81,5 +81,10 @@ def daemons():
     if peers.available("mpi4py"):
         sides = ours(rootmesh.run, 10_000), Side(partial(peers.under_mpi, "mpi4py"), 1500)
         compare("run / bare mpi4py loop", 32, sides, ("≥", 3), turns=_MPI_TURNS)
-    sides = ours(rootmesh.run, 1000), ours(rootmesh.simulate, 1000)
-    compare("run / simulator", 100_000, sides, ("≥", 1.3))
+
+
+def two_cores():
+    alone = ours(rootmesh.simulate, 1000)
+    compare("run / simulator", 100_000, (ours(rootmesh.run, 1000), alone), ("≥", 1.3))
+    sides = Side(unlinked_halves, 1000), alone
+    compare("Two unlinked simulators / one", 100_000, sides, network=None)
