@@ -34,7 +34,7 @@ if unknown := set(chosen) - set(PARTS):
     parser.error(f"there is no part {unknown.pop()}")
 for package in (*peers.SIMULATORS, "disropt", "mpi4py"):
     if not peers.available(package):
-        print(f"{package} or mpirun is not installed, so its comparison is left out.")
+        print(f"{package} is not available, so its comparison is left out.")
 for name in chosen:
     PARTS[name]()
 sys.exit(bool(figures.missed))
