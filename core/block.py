@@ -168,11 +168,13 @@ class Block:
             "slot": self._slot,
             "agents": self._agents.save(),
             "mixer": self._mixer.save(),
+            "problem": self._problem.save(),
         }
 
     def restore(self, saved: Record) -> None:
         """Give a new block its saved state. It is used if the run still stands at that place."""
         self._saved = saved
+        self._problem.restore(saved.get("problem", {}))
 
     def _prepare(self, facts: Record) -> Record:
         self._problem.prepare(facts)

@@ -39,6 +39,13 @@ class LocalProblem(ABC):
         """Take in what the survey found. It comes before the first slot, and when refreshed."""
         self.facts = facts
 
+    def save(self) -> Record:
+        """What a checkpoint must hold beside the agents' state."""
+        return {}
+
+    def restore(self, saved: Record) -> None:  # noqa: B027
+        """Take up what `save` gave, before any question. Old checkpoints give an empty record."""
+
     @abstractmethod
     def answer(self, topic: str, arguments: Record) -> Record:
         """Answer an `Ask`. Answers depend on no earlier one, as a block may have restarted."""
