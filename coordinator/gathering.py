@@ -55,14 +55,15 @@ class Gathering:
         missing = [seat for seat in range(self._seats) if seat not in ready]
         if not missing:
             return not self._holder_may_return(ready)
-        loading = any(not m.ready and not seating.silent(m) for m in seating.holders.values())
+        loading = seating.loading()
         if loading or not self._ever_ready.issuperset(ready):
             self._ever_ready.update(ready)
             self._last_arrival = now
         waited = now - self._last_arrival
-        if self._progress is not None and ready and not loading:
+        progress = self._progress
+        if progress and not loading and not seating.all_down(ready, progress.membership.down):
             stayed_up = any(member.hello.position.epoch for member in ready.values())
-            if stayed_up and set(missing) <= set(self._progress.membership.lost_seats):
+            if stayed_up and set(missing) <= set(progress.membership.lost_seats):
                 return True
             grace = min(_RECONNECTING if stayed_up else _RESTARTING, self._limit)
             if waited >= grace and not self._timing.never:

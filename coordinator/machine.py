@@ -5,6 +5,7 @@ gathers again and goes on from a checkpoint, just as it does after a restart. It
 every frame that has come, calls `wake` twice a heartbeat, and carries out `take_actions()`.
 """
 
+from rootmesh.coordinator.absence import Absence
 from rootmesh.coordinator.actions import Action, Deliver, Send
 from rootmesh.coordinator.checkpoints import FILES, Checkpoints
 from rootmesh.coordinator.gathering import Gathering, Rules
@@ -12,7 +13,7 @@ from rootmesh.coordinator.parting import Parting
 from rootmesh.coordinator.reception import Reception
 from rootmesh.coordinator.relay import Relay
 from rootmesh.coordinator.seating import Member, Seating
-from rootmesh.core.conductor import Conductor, share_out
+from rootmesh.core.conductor import Conductor, NoAgentLeft, share_out
 from rootmesh.core.errors import InputError, RunError
 from rootmesh.core.network import Network
 from rootmesh.core.progress import Progress
@@ -47,6 +48,7 @@ class Coordinator:
         self._now, self._resumed = 0.0, checkpoints.any
         self._actions: list[Action] = []
         self._seating = Seating(network.names, self._seats, self.timing)
+        self._absence = Absence(self._seating, self.timing, rules.wait, self._actions)
         self._reception = Reception(
             scenario, network.names, checkpoints.charter, self._seating, self._actions
         )
@@ -207,10 +209,14 @@ class Coordinator:
         member.playing = False
         when = f"after slot {self._conductor.progress.slot:,}"
         self._actions.append(Say(f"{self._seating.node_of(member)} {how} {when}."))
+        self._absence.note_loss()
         if relay.can_lose(member.seat):
             self._checkpoints.tallies.missed += 1
             relay.lose(member.seat)
-            return
+        else:
+            self._gather_again()
+
+    def _gather_again(self) -> None:
         self._term += 1
         for other in self._seating.members.values():
             other.ready = other.playing = False
@@ -248,6 +254,9 @@ class Coordinator:
                 result.missed, result.faults["dropped"] = self._checkpoints.tallies.totals()
                 self._actions.append(Deliver(result))
                 self._part(Goodbye("stopped" if result.cause == "interrupted" else "finished"))
+        except NoAgentLeft:
+            self._actions.append(self._checkpoints.write_latest(self._conductor.progress))
+            self._gather_again()
         except (InputError, RunError) as error:
             (self.fail if self.gathering else self._reject_run)(error)
         if isinstance(self._stage, Parting):
@@ -272,8 +281,8 @@ class Coordinator:
         for member in ready.values():
             member.playing = True
             self._conductor.avoid_epoch(member.last_epoch)
-        parts = (self._seating.holders, checkpoints, self._term, lambda: self._now, self._actions)
-        self._stage = Relay(self._conductor, positions, *parts)
+        parts = (self._seating.holders, checkpoints, self._absence, self._term, lambda: self._now)
+        self._stage = Relay(self._conductor, positions, *parts, self._actions)
 
     def _part(self, goodbye: Goodbye, error: InputError | RunError | None = None) -> None:
         members = self._seating.members

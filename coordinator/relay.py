@@ -4,12 +4,13 @@ from collections.abc import Callable, Generator, Mapping
 
 import numpy as np
 
+from rootmesh.coordinator.absence import Absence
 from rootmesh.coordinator.actions import Action, Send, Show, WakeAt
 from rootmesh.coordinator.checkpoints import Checkpoints
 from rootmesh.coordinator.seating import Member
 from rootmesh.core.block import Position
 from rootmesh.core.conductor import Conductor
-from rootmesh.core.orders import Order, Record, Rewire, Window
+from rootmesh.core.orders import Inquiry, Order, Record, Rewire, Window
 from rootmesh.core.result import Result
 from rootmesh.transport import wire
 from rootmesh.transport.messages import Command, Directory, Save
@@ -19,7 +20,7 @@ _SAVE_SHARE = 0.03
 """Barriers are spaced so that they take at most this share of the time."""
 
 _Steps = Generator[Order | Save | None, list[Record], Result]
-"""None stands for waiting until the next tick is due."""
+"""None stands for waiting until the next tick is due, or for a lost node."""
 
 
 class Relay:
@@ -29,12 +30,13 @@ class Relay:
         positions: Mapping[int, Position],
         holders: Mapping[int, Member],
         checkpoints: Checkpoints,
+        absence: Absence,
         term: int,
         clock: Callable[[], float],
         actions: list[Action],
     ) -> None:
         self.conductor = conductor
-        self._holders, self._checkpoints = holders, checkpoints
+        self._holders, self._checkpoints, self._absence = holders, checkpoints, absence
         self._term, self._clock, self._actions = term, clock, actions
         self.number = self.directory = 0
         self._order: Order | Save | None = None
@@ -50,8 +52,25 @@ class Relay:
         self._issue(next(self._steps))
 
     def _conduct(self, positions: Mapping[int, Position]) -> _Steps:
+        conductor = self.conductor
+        result = yield from self._pass_on(conductor.conduct(positions))
+        while (
+            not conductor.scenario.slots
+            and result.cause not in ("interrupted", "diverged")
+            and (self._someone_is_back() or self._absence.worth_waiting(conductor.audience))
+        ):
+            if self._someone_is_back() or conductor.stopping:
+                result = yield from self._pass_on(conductor.go_on())
+            else:
+                yield None
+        return result
+
+    def _someone_is_back(self) -> bool:
+        playing = {seat for seat, member in self._holders.items() if member.playing}
+        return not playing.issubset(self.conductor.audience)
+
+    def _pass_on(self, orders: Inquiry[Result]) -> _Steps:
         conductor, period = self.conductor, self.conductor.scenario.period
-        orders = conductor.conduct(positions)
         order = next(orders)
         while True:
             if isinstance(order, Window):

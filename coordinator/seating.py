@@ -1,11 +1,14 @@
 """Which node process holds which seat."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+import numpy as np
+
 from rootmesh.core.errors import InputError
+from rootmesh.topologies.arrays import Ints
 from rootmesh.topologies.names import a_few
 from rootmesh.transport.messages import Hello
 from rootmesh.transport.timing import Timing
@@ -61,6 +64,8 @@ class Seating:
         self.starts = [span.start for span in seats]
         self.members: dict[bytes, Member] = {}
         self.holders: dict[int, Member] = {}
+        self.expected = set(range(len(seats)))
+        """The seats that a node may still come for."""
 
     def enter(self, identity: bytes, hello: Hello) -> Member:
         """Raises InputError for an agent that does not exist."""
@@ -96,6 +101,14 @@ class Seating:
             for seat, member in sorted(self.holders.items())
             if member.ready and not self.silent(member)
         }
+
+    def loading(self) -> bool:
+        """Whether a node has been given a seat and is still reading its data."""
+        return any(not m.ready and not self.silent(m) for m in self.holders.values())
+
+    def all_down(self, seats: Iterable[int], down: Ints) -> bool:
+        """Whether every agent of these seats is among `down`."""
+        return all(np.isin(self._seats[seat], down).all() for seat in seats)
 
     def assign(self, gathering: bool) -> Iterator[Seated | Refused]:
         """Seat those who wait. While nodes gather, a weaker claim gives way to a stronger one."""

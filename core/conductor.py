@@ -14,7 +14,7 @@ from msgspec import structs
 
 from rootmesh.core import catalogue, limits, rewiring, starting, verdict
 from rootmesh.core.block import Position
-from rootmesh.core.errors import InputError
+from rootmesh.core.errors import InputError, RunError
 from rootmesh.core.faults import crashes, link_troubles
 from rootmesh.core.ledger import row_width
 from rootmesh.core.lookout import Lookout
@@ -37,6 +37,10 @@ _WINDOW_BYTES = 32 * 1024**2
 _CHECK_SPACING = 1.3
 
 _T = TypeVar("_T")
+
+
+class NoAgentLeft(RunError):
+    """The scenario has crashed every agent of the blocks that remain. `progress` can be resumed."""
 
 
 class _Disturbed(Exception):
@@ -117,6 +121,11 @@ class Conductor:
             if seat in membership.lost_seats or not progress.continued_by(position)
         }
         self.avoid_epoch(max(position.epoch for position in positions.values()))
+        return (yield from self.go_on())
+
+    def go_on(self) -> Inquiry[Result]:
+        """Run to a result. Call it again to carry a finished run on after `admit`."""
+        progress = self.progress
         while True:
             try:
                 yield from self._undisturbed(self._rewire())
@@ -171,6 +180,10 @@ class Conductor:
         self.audience = sorted({*self.audience, *newcomers})
         lost = sorted(set(range(len(self.seats))) - set(self.audience))
         before, wanted = membership.in_force, membership.wanted(self.seats[seat] for seat in lost)
+        if len(wanted.absent) == len(self.network.names):
+            raise NoAgentLeft("No agent is left.")
+        if newcomers:  # A check right now would take the distance to the new solution for a stall.
+            progress.next_check = math.ceil(progress.slot * _CHECK_SPACING)
         changed = bool(newcomers) or not membership.epoch or not wanted.same_as(before)
         if self._briefed and not changed:
             return

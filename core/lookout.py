@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from rootmesh.core import summing
-from rootmesh.core.errors import RunError
 from rootmesh.core.orders import Ask, Inquiry, Record
 from rootmesh.core.progress import Progress
 from rootmesh.core.review import Review, distances_from, squared_distances
@@ -52,8 +51,6 @@ class Lookout:
 
 def _review_of(summaries: list[Record]) -> Inquiry[Review]:
     present = sum(summary["present"] for summary in summaries)
-    if not present:
-        raise RunError("No agent is left.")
     sums = [summary["total"] for summary in summaries if summary["present"]]
     centre = summing.total(sums) / present
     if len(sums) == present:  # Each sum is one agent's estimate, so there is no need to ask.
