@@ -1,6 +1,8 @@
 """What the coordinator learns about the data: summaries of columns, and never rows."""
 
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -30,6 +32,8 @@ class Census(Struct, frozen=True):
     left_out: int
     notes: list[str]
     """Sentences for the closing summary."""
+    accounting: dict[str, Any]
+    """What became of every line and column, as plain values."""
 
 
 def summarise(holdings: Holdings) -> Record:
@@ -44,6 +48,8 @@ def summarise(holdings: Holdings) -> Record:
         "left_out": np.asarray(holdings.left_out, np.int64),
         "gaps": holdings.gaps or [0] * len(holdings.columns),
         "notes": holdings.notes,
+        "skipped": holdings.skipped,
+        "unused": holdings.unused,
         "every": every._asdict(),
         "tame": None if tame.all() else measure(rows, sizes, tame)._asdict(),
     }
@@ -70,7 +76,17 @@ def pool(answers: list[Record], names: Sequence[str]) -> Census:
     from_files = list(dict.fromkeys(note for answer in answers for note in answer["notes"]))
     if (more := len(from_files) - _FILE_NOTES_SHOWN) > 0:
         from_files[_FILE_NOTES_SHOWN:] = [f"There are {more:,} more such notes on the files."]
+    # Blocks that share a table all report it, under one name.
+    tables = {name: lines for answer in answers for name, lines in answer["skipped"].items()}
+    accounting = {
+        "rows_used": int(counts.sum()),
+        "rows_with_gaps": int(left_out.sum()),
+        "gaps": dict(zip(columns, (np.zeros(len(columns), np.int64) + gaps).tolist(), strict=True)),
+        "other_lines": dict(sorted(sum(map(Counter, tables.values()), Counter[str]()).items())),
+        "unused_columns": {name: why for a in answers for name, why in a["unused"].items()},
+    }
     return Census(
+        accounting=accounting,
         columns=columns,
         counts=counts,
         mean=pooled.means,

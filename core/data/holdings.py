@@ -37,6 +37,10 @@ class Holdings(Struct, frozen=True):
     notes: list[str]
     gaps: list[int] = []
     """For each column, the gaps in these agents' rows."""
+    skipped: dict[str, dict[str, int]] = {}
+    """For each table, the lines that gave no row, by reason."""
+    unused: dict[str, str] = {}
+    """The reason for each column that is not used."""
 
 
 def agent_names(scenario: Scenario) -> list[str] | None:
