@@ -1,5 +1,6 @@
 """The files of a run's folder."""
 
+import dataclasses
 import json
 import logging
 import math
@@ -15,11 +16,7 @@ from rootmesh.core.result import Result
 FORMAT = 1
 REPORT = "report.html"
 
-_IN_JSON = (
-    *("verdict", "cause", "reason", "slots", "seconds", "estimate", "disagreement", "solution"),
-    *("error", "uncertainty", "residual", "absent", "missed", "traffic", "faults", "events"),
-    *("left_out", "notes", "details", "settings"),
-)
+_NOT_IN_JSON = ("names", "estimates", "truncations", "trace", "links", "positions", "model")
 
 
 def save(result: Result, folder: Path) -> None:
@@ -38,7 +35,8 @@ def save_numbers(result: Result, folder: Path) -> None:
         np.savetxt(file, rows, "%.15g", ",", header=",".join(result.trace), comments="")
     if result.model is not None:
         result.model.save(folder)
-    fields = {"format": FORMAT} | {name: getattr(result, name) for name in _IN_JSON}
+    kept = (field.name for field in dataclasses.fields(result) if field.name not in _NOT_IN_JSON)
+    fields = {"format": FORMAT} | {name: getattr(result, name) for name in kept}
     with replacing(folder / "result.json", durable=True) as file:
         file.write(json.dumps(plain(fields), indent=2, allow_nan=False).encode() + b"\n")
 
