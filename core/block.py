@@ -21,7 +21,7 @@ from msgspec import Struct
 from rootmesh.core import catalogue
 from rootmesh.core.agents import Agents
 from rootmesh.core.algorithms.base import Slot
-from rootmesh.core.faults import link_troubles
+from rootmesh.core.faults import link_troubles, require_room_for_accounts
 from rootmesh.core.guarded_mixing import GuardedMixer
 from rootmesh.core.link_log import PICTURED_AGENTS, LinkLog
 from rootmesh.core.mixing import Mixer, PlainMixer
@@ -203,6 +203,8 @@ class Block:
     def _mixer_for(self, order: Rewire) -> Mixer:
         weights, reset = order.weights, self._agents.reset_message()
         lossy = bool(self._troubles) or order.delivery is not None
+        if lossy and not self._epoch:
+            require_room_for_accounts(weights, len(reset), self._troubles)
         accounts = lossy or (order.accounts and len(self._seats) > 1)
         wiring = Wiring(weights, self._seats, self._seat, accounts, all_fail=lossy)
         if not accounts:
@@ -222,7 +224,7 @@ class Block:
         return estimates if len(present) == len(estimates) else estimates[present]
 
     def _summary(self, arguments: Record) -> Record:
-        estimates, log = self._present_estimates(), self._mixer.log
+        estimates = self._present_estimates()
         levels = self._agents.levels[self._problem.present]
         small = self._seats[-1].stop <= PICTURED_AGENTS
         return {
@@ -230,7 +232,7 @@ class Block:
             "total": partial_sum(estimates),
             "level": int(levels.max(initial=0)),
             "lowest_level": int(levels.min(initial=np.iinfo(np.int64).max)),
-            "links": log and log.report(self._slot, counted=small, **arguments),
+            "links": self._mixer.link_report(self._slot, counted=small, **arguments),
         }
 
     def _spread(self, arguments: Record) -> Record:

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rootmesh.core import limits
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import Crash, Fault, Loss, Name, Partition, Scenario
 from rootmesh.topologies.arrays import Ints
 from rootmesh.topologies.faults import LinkTrouble
 from rootmesh.topologies.names import Numbered, a_few
+from rootmesh.topologies.weights import Weights
+
+_DELAYED_PER_ACCOUNT = 3
+"""This many delayed messages take as much memory as one link's account."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,23 @@ def link_troubles(scenario: Scenario, names: Sequence[str]) -> list[LinkTrouble]
             trouble = LinkTrouble("delay", *span, senders, receivers, least=least, most=most)
         troubles.append(trouble)
     return troubles
+
+
+def require_room_for_accounts(weights: Weights, width: int, troubles: list[LinkTrouble]) -> None:
+    """Refuse a network whose links can fail, if its messages of `width` numbers would not fit."""
+    links = len(weights.senders)
+    lag = np.zeros(links)
+    for trouble in troubles:
+        covered = trouble.covers(weights.senders, weights.receivers)
+        lag = np.maximum(lag, covered * (trouble.least + trouble.most) / 2)
+    delayed = round(np.mean([lag[phase.links].sum() for phase in weights.phases]))
+    if (links + delayed / _DELAYED_PER_ACCOUNT) * width > limits.ACCOUNT_FLOATS:
+        held = f" and {delayed:,} delayed messages" if delayed else ""
+        raise InputError(
+            f"{links:,} links that can fail{held}, with {width:,} numbers in a message, are past "
+            f"the limit of {limits.ACCOUNT_FLOATS:,} numbers. Use a network with fewer links"
+            f"{' or shorter delays' if delayed else ''}."
+        )
 
 
 def crashes(scenario: Scenario, names: Sequence[str]) -> list[Outage]:

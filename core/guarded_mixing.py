@@ -1,6 +1,7 @@
 """Mixing on links that fail, with an account for each."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,6 +133,12 @@ class GuardedMixer(Mixer):
                 held = _Arrival.of_all(sent, links[rows], post.only(rows))
                 self._delayed.setdefault(sent + delay, []).append(held)
         return due_now
+
+    def link_report(self, slot: int, patience: int, retired: Ints, counted: bool) -> Record:
+        delayed = np.zeros(len(self.log.keys), np.int64)
+        for arrival in chain.from_iterable(self._delayed.values()):
+            delayed[arrival.links] += 1
+        return self.log.report(slot, delayed, patience, retired, counted)
 
     def _saved_parts(self) -> dict[str, Any]:
         return {"out": self._out, "in": self._in, "log": self.log}

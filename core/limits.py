@@ -5,6 +5,8 @@ LINKS = 50_000_000
 DIMENSION = 1_000_000
 ESTIMATE_FLOATS = 200_000_000
 """Agents times dimension."""
+ACCOUNT_FLOATS = 50_000_000
+"""Links that can fail, times the numbers in a message. Each takes about 64 bytes."""
 COLUMNS = 5_000
 FEATURES = 4_000
 BATCH = 100_000

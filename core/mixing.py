@@ -54,6 +54,10 @@ class Mixer(ABC):
             return False
         return parcel.rows.shape == (links, self._row_width(parcel)) or not len(parcel.rows)
 
+    def link_report(self, slot: int, patience: int, retired: Ints, counted: bool) -> Record | None:
+        """How the incoming links have fared, if they keep accounts."""
+        return None
+
     def save(self) -> Record:
         return {}
 

@@ -101,10 +101,8 @@ def links_of(network: Network, progress: Progress, review: Review | None) -> Lin
     weights = network.schedule.weights
     keys = weights.keys()
     loss = np.zeros(len(keys))
-    for report in review.links:
-        counts = report["counts"]
-        _, here, there = np.intersect1d(keys, counts["keys"], True, return_indices=True)
-        expected = counts["expected"][there]
-        loss[here] = (expected - counts["arrived"][there]) / np.maximum(expected, 1)
+    counts = progress.traffic.link_counts()
+    _, here, there = np.intersect1d(keys, counts.keys, True, return_indices=True)
+    loss[here] = counts.lost[there] / np.maximum(counts.sent[there], 1)
     retired = np.isin(keys, progress.membership.in_force.retired)
     return Links(weights.senders, weights.receivers, loss, retired)

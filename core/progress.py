@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from rootmesh.core import trace
 from rootmesh.core.block import Position
+from rootmesh.core.link_log import LinkCounts, added
 from rootmesh.core.membership import Membership
 from rootmesh.core.orders import Record
 from rootmesh.core.pace import Pace
@@ -28,10 +29,26 @@ class Traffic(Struct):
     messages: int = 0
     bytes: int = 0
     lost: int = 0
-    """Messages that did not arrive, in the epochs before this one."""
+    """Messages lost in the epochs before this one."""
     lost_in_epoch: int = 0
     skipped: int = 0
     """Observations that absent agents did not make."""
+    by_link: list[LinkCounts] = []
+    """Of the epochs before this one, in a small network. Kept here, they outlast any block."""
+    by_link_in_epoch: list[LinkCounts] = []
+
+    def note(self, reports: list[Record]) -> None:
+        self.lost_in_epoch = sum(report["lost"] for report in reports)
+        counts = (report["counts"] for report in reports)
+        self.by_link_in_epoch = [LinkCounts(*rows) for rows in counts if rows is not None]
+
+    def link_counts(self) -> LinkCounts:
+        return added(self.by_link + self.by_link_in_epoch)
+
+    def close_epoch(self) -> None:
+        self.lost += self.lost_in_epoch
+        self.by_link = [self.link_counts()]
+        self.note([])
 
 
 class Progress(Struct):
@@ -59,7 +76,7 @@ class Progress(Struct):
 
     def note(self, scenario: Scenario, review: Review, seats: list[int]) -> None:
         """Keep what a review saw. This changes nothing that the agents do next."""
-        self.traffic.lost_in_epoch = review.unheard
+        self.traffic.note(review.links)
         if len(review.centre) * len(seats) <= _MOST_KEPT_FLOATS:
             for seat, summary in zip(seats, review.summaries, strict=True):
                 if summary["present"]:

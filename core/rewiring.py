@@ -17,7 +17,7 @@ def begin_epoch(
     progress: Progress, epoch: int, wanted: Lineup, lost_seats: list[int], weights: Weights
 ) -> Ints:
     """Put `wanted` in force from the next slot, and give the agents that come back."""
-    membership, traffic = progress.membership, progress.traffic
+    membership = progress.membership
     before = membership.in_force.absent
     membership.epoch, membership.in_force, membership.lost_seats = epoch, wanted, lost_seats
     membership.parts = 1
@@ -26,8 +26,7 @@ def begin_epoch(
         membership.parts = len(np.unique(labels[labels >= 0]))
     membership.expect_change(progress.slot)
     progress.granted = progress.slot
-    traffic.lost += traffic.lost_in_epoch
-    traffic.lost_in_epoch = 0
+    progress.traffic.close_epoch()
     back = np.setdiff1d(before, wanted.absent)
     progress.record(Event(progress.slot, "absent", len(np.setdiff1d(wanted.absent, before))))
     progress.record(Event(progress.slot, "back", len(back)))

@@ -58,7 +58,7 @@ def _map(result: Result, links: Links) -> Plot:
     caption = "Each half of a line shows the loss of the messages sent to the agent at that end."
     if not two_way.all():
         caption += " One-way links have one colour."
-    if not links.loss.any():
+    if not result.faults["lost"]:
         caption = "No message was lost."
     return Plot("network", "Network", figure, caption)
 

@@ -6,6 +6,8 @@ from cases import PAPER_STEP, ROOT, THETA, simulate, uneven_loss, worst_error
 
 import rootmesh
 from rootmesh.core import ledger
+from rootmesh.core.faults import link_troubles
+from rootmesh.topologies.faults import Fates
 
 NETWORKS = ["ring", "gossip", "exponential"]
 DELAY = {"kind": "delay", "slots": [0, 5]}
@@ -108,6 +110,43 @@ def test_loss_on_a_long_one_way_cycle_does_not_blow_up():
 def test_each_links_loss_is_reported():
     links = faulty("ring", uneven_loss(), 2000).links
     np.testing.assert_allclose(links.loss, np.where(links.receivers < 4, 0.6, 0.05), atol=0.04)
+
+
+@pytest.mark.parametrize("back", [None, 150])
+@pytest.mark.parametrize("delay", [[], [DELAY]])
+def test_losses_are_counted_exactly_through_a_crash(back, delay):
+    crash = {"kind": "crash", "agents": [2], "first": 101, "last": back}
+    faults = [{"kind": "loss", "probability": 0.3, "last": 100}, *delay, crash]
+    problem = {"kind": "root", "function": lambda agent, x, rng: -x, "dimension": 1}
+    network = {"kind": "ring", "agents": 8}
+    scenario = rootmesh.scenario(problem=problem, network=network, faults=faults, slots=200)
+    result = rootmesh.simulate(scenario)
+    senders, receivers, loss, _ = result.links
+    fates = Fates(scenario.seed, 8, senders, receivers, link_troubles(scenario, result.names), None)
+    lost = sum(fates.delays(slot) < 0 for slot in range(1, 101))
+    sent = np.where((senders == 2) | (receivers == 2), 300 - (back or 200), 200)
+    assert result.faults["lost"] == lost.sum()
+    np.testing.assert_array_equal(loss, lost / sent)
+
+
+@pytest.mark.parametrize("last", [None, 30])
+def test_a_late_message_is_not_lost(last):
+    result = faulty("ring", [{"kind": "delay", "slots": [4, 9], "last": last}], 60)
+    assert result.faults["lost"] == 0
+    assert not result.links.loss.any() and not result.trace["lost"].any()
+
+
+@pytest.mark.parametrize(
+    ("agents", "fault", "words"),
+    [
+        (300, {"kind": "loss", "probability": 0.1}, "89,700 links that can fail, with 1,000"),
+        (50, {"kind": "delay", "slots": [100, 100]}, "245,000 delayed messages"),
+    ],
+)
+def test_accounts_that_would_not_fit_in_memory_are_refused(agents, fault, words):
+    settings = {"agents": agents, "dimension": 1000, "network": "complete", "faults": [fault]}
+    with pytest.raises(rootmesh.InputError, match=words):
+        simulate(lambda agents, x, rng: -x, algorithm=PAPER_STEP, **settings)
 
 
 def test_crashing_every_agent_is_refused():
