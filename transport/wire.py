@@ -3,7 +3,7 @@
 from rootmesh.core.packing import pack, unpack
 from rootmesh.transport.messages import FromCoordinator, FromNode, Message
 
-VERSION = 2
+VERSION = 3
 LARGEST_FRAME = 2**31 - 1
 _MAGIC = b"RM"
 PREAMBLE = _MAGIC + VERSION.to_bytes(2)

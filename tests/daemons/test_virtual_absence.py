@@ -31,9 +31,15 @@ def assert_found(result, root, absent):
     np.testing.assert_allclose(result.estimate, root, atol=0.08)
 
 
-@pytest.mark.parametrize("faults", [[], [{"kind": "loss", "probability": 0.01, "last": 1100}]])
-def test_a_node_that_returns_within_a_minute_counts(faults):
-    world = without_agent_2(faults=faults)
+LONG_AT_REST = {
+    "function": lambda agent, x, rng: agent * problems.DIRECTION - x,
+    "faults": [{"kind": "crash", "agents": [2], "first": 1100, "last": 1100}],
+}
+
+
+@pytest.mark.parametrize("settings", [{}, LONG_AT_REST])
+def test_a_node_that_returns_within_a_minute_counts(settings):
+    world = without_agent_2(**settings)
     world.run_for(55)
     assert world.result is None and said(world, "seconds for agent 2.")
     world.start_node("2", agent="2")
