@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.random.bit_generator import ISpawnableSeedSequence
 from numpy.typing import ArrayLike
 
 from rootmesh.core.errors import InputError
@@ -30,12 +31,34 @@ class Occasion(NamedTuple):
     call: int = 0
 
 
+class _StreamSeeds(ISpawnableSeedSequence):
+    """The seed sequence of the stream in use, which `rng.spawn` and SciPy's samplers draw on.
+
+    It is made on first use, since that takes longer than a whole call of most functions.
+    """
+
+    def __init__(self, state: dict[str, Any]) -> None:
+        self._state = state
+        self._made_for: object = None
+        self._seeds: np.random.SeedSequence
+
+    def _current(self) -> np.random.SeedSequence:
+        if (stream := self._state["state"]) is not self._made_for:
+            words = np.array([*stream["key"], *stream["counter"]], "<u8").view("<u4")
+            self._made_for, self._seeds = stream, np.random.SeedSequence(words.tolist())
+        return self._seeds
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return self._current().generate_state(n_words, dtype)
+
+    def spawn(self, n_children: int) -> Any:
+        return self._current().spawn(n_children)
+
+
 class Draws:
     """A counter-based generator that jumps straight to any occasion."""
 
     def __init__(self, seed: int) -> None:
-        self._bits = np.random.Philox(key=0)
-        self._generator = np.random.Generator(self._bits)
         self._seed = seed
         self._state: Any = {
             "bit_generator": "Philox",
@@ -43,7 +66,10 @@ class Draws:
             "buffer_pos": 4,
             "has_uint32": 0,
             "uinteger": 0,
+            "state": {"counter": (0, 0, 0, 0), "key": (seed, 0)},
         }
+        self._bits = np.random.Philox(cast(np.random.SeedSequence, _StreamSeeds(self._state)))
+        self._generator = np.random.Generator(self._bits)
 
     def stream(self, occasion: Occasion, index: int = 0, draw: int = 0) -> np.random.Generator:
         """The generator, placed at the start of a stream. The next call moves it."""
@@ -61,11 +87,17 @@ class Draws:
 class RowGenerator:
     """The `rng` of a vectorized function: a row per agent, however the agents are packed."""
 
-    def __init__(self, draws: Draws, occasion: Occasion, agents: Ints) -> None:
+    def __init__(self, draws: Draws, occasion: Occasion, agents: Ints, count: int = 0) -> None:
         self._draws = draws
         self._occasion = occasion
         self._agents = agents
-        self._count = 0
+        self._count = count
+
+    def spawn(self, n_children: int) -> list["RowGenerator"]:
+        """Independent generators. Each numbers its draws from a random start."""
+        self._count += 1
+        starts = self._draws.stream(self._occasion, 0, self._count).integers(2**55, size=n_children)
+        return [RowGenerator(self._draws, self._occasion, self._agents, n) for n in starts.tolist()]
 
     def standard_normal(self, size: int | tuple[int, ...] | None = None) -> Floats:
         return self._draw(np.random.Generator.standard_normal, self._shape(size))
