@@ -5,12 +5,14 @@ written at the barriers where the nodes save their blocks, and suit nodes that s
 """
 
 import zlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
 
+from rootmesh.core import checkpoint_format
 from rootmesh.core.block import Position
 from rootmesh.core.errors import InputError
 from rootmesh.core.packing import pack, unpack
@@ -21,7 +23,6 @@ from rootmesh.topologies.names import Numbered
 from rootmesh.transport.effects import Store
 from rootmesh.transport.messages import Hello
 
-FORMAT = 1
 _LATEST = "checkpoint"
 _SHELVES = ("checkpoint-0", "checkpoint-1")
 FILES = (_LATEST, *_SHELVES)
@@ -50,15 +51,15 @@ class Tallies(Struct):
 
 
 class _Checkpoint(Struct):
-    format: int
     serial: int
     charter: Charter
     tallies: Tallies
     progress: bytes
 
 
-class _Stamp(Struct):
-    format: int
+class _StoredCheckpoint(_Checkpoint):
+    def __post_init__(self) -> None:
+        unpack(self.progress, Progress)  # Format 1 has no checksum to vouch for it.
 
 
 @dataclass(frozen=True)
@@ -97,24 +98,12 @@ class Checkpoints:
 
     @staticmethod
     def read(files: Mapping[str, bytes]) -> "Checkpoints":
-        """Damaged files are passed over, as long as one is whole."""
-        kept, flaw = {}, "is missing" if not files else "is damaged"
-        for name, content in files.items():
-            try:
-                if (found := unpack(content, _Stamp).format) != FORMAT:
-                    flaw = f"has format {found}, and this release reads {FORMAT}"
-                    continue
-                checkpoint = unpack(content, _Checkpoint)
-                unpack(checkpoint.progress, Progress)
-                kept[name] = checkpoint
-            except ValueError:
-                continue
-        if not kept:
-            raise InputError(f"The run cannot be continued: its checkpoint {flaw}.")
+        """Files that are damaged or of another run are passed over, as long as one is sound."""
+        kept = _sound(files)
         newest = max(kept.values(), key=lambda checkpoint: checkpoint.serial)
         checkpoints = Checkpoints(newest.charter)
         checkpoints.tallies, checkpoints._serial = newest.tallies, newest.serial
-        checkpoints._kept = {name: c for name, c in kept.items() if c.charter == newest.charter}
+        checkpoints._kept = kept
         first, second = (kept[name].serial if name in kept else 0 for name in _SHELVES)
         checkpoints._shelf = 0 if first > second else 1
         return checkpoints
@@ -141,10 +130,8 @@ class Checkpoints:
     def _write(self, name: str, progress: Progress) -> bytes:
         self._serial += 1
         self.written = True
-        self._kept[name] = _Checkpoint(
-            FORMAT, self._serial, self.charter, self.tallies, pack(progress)
-        )
-        return pack(self._kept[name])
+        self._kept[name] = _Checkpoint(self._serial, self.charter, self.tallies, pack(progress))
+        return checkpoint_format.encode(self._kept[name])
 
     def choose(self, hellos: Mapping[int, Hello]) -> Restart:
         """The checkpoint that the most seats can go on from, and of those the newest."""
@@ -163,6 +150,17 @@ class Checkpoints:
         if name in _SHELVES:  # The next barrier must not overwrite the one that is in use.
             self._shelf = 0 if name == _SHELVES[0] else 1
         return restart
+
+
+def _sound(files: Mapping[str, bytes]) -> dict[str, _Checkpoint]:
+    refusal = "The run cannot be continued: its"
+    if not files:
+        raise InputError(f"{refusal} checkpoint is missing.")
+    kept = checkpoint_format.decode_sound(files, _StoredCheckpoint, refusal)
+    (run, most), *others = Counter(c.charter.run for c in kept.values()).most_common()
+    if others and others[0][1] == most:
+        raise InputError(f"{refusal} checkpoints are of different runs ({', '.join(kept)}).")
+    return {name: c for name, c in kept.items() if c.charter.run == run}
 
 
 def _position(hello: Hello, progress: Progress) -> Position:

@@ -1,15 +1,19 @@
-"""Writing a file so that a crash leaves either the old one or the new one."""
+"""Writing a file so that a crash or a power cut leaves either the old one or the new one."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+_CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EROFS, errno.EACCES, errno.EPERM)
+"""Some file systems sync no folders, and a parent folder may be closed to this user."""
+
 
 @contextmanager
-def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
-    """`durable` also survives a power cut, at the cost of waiting for the disk."""
+def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """Without `durable` this does not wait for the disk, so a power cut may damage the file."""
     partial = path.with_name(path.name + ".partial")
     try:
         with partial.open("wb") as file:
@@ -20,3 +24,24 @@ def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+    if durable:
+        _sync_folder(path.parent)
+
+
+def make_folder(path: Path) -> None:
+    """Make the folder if it is missing, and see that the way to it is on the disk."""
+    path.mkdir(parents=True, exist_ok=True)
+    for parent in path.resolve().parents:
+        _sync_folder(parent)
+
+
+def _sync_folder(path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise

@@ -1,5 +1,10 @@
-"""msgpack for structs and NumPy arrays, as sockets and checkpoints carry them."""
+"""msgpack for structs and NumPy arrays, as sockets and checkpoints carry them.
 
+Arrays are widened to float64, int64 or bool, unless they are packed `exact`. Those keep their type,
+in NumPy's own format, which is never read from a socket.
+"""
+
+import io
 import struct
 from typing import Any
 
@@ -9,7 +14,7 @@ import numpy as np
 
 from rootmesh.core.tagged import tagged_fields
 
-_ARRAY = 1
+_ARRAY, _EXACT_ARRAY, _EXACT_SCALAR = 1, 2, 3
 _DTYPES = (np.dtype("<f8"), np.dtype("<i8"), np.dtype("?"))
 _CODES = {"f": 0, "i": 1, "u": 1, "b": 2}
 _MOST_AXES = 4
@@ -25,17 +30,18 @@ _MALFORMED = (
 _skim = msgspec.msgpack.Decoder(msgspec.Raw).decode
 
 
-def pack(value: object) -> bytes:
-    packed: bytes = msgpack.packb(value, default=_plain)
+def pack(value: object, exact: bool = False) -> bytes:
+    packed: bytes = msgpack.packb(value, default=_exact if exact else _plain)
     return packed
 
 
-def unpack(packed: bytes | memoryview, shape: Any) -> Any:
+def unpack(packed: bytes | memoryview, shape: Any, exact: bool = False) -> Any:
     """Decode to the type `shape`, or raise ValueError."""
     try:
         # msgpack allocates whatever lengths the bytes claim, so first see that they are true.
         _skim(packed)
-        return msgspec.convert(msgpack.unpackb(packed, ext_hook=_array), shape)
+        plain = msgpack.unpackb(packed, ext_hook=_exact_array if exact else _array)
+        return msgspec.convert(plain, shape)
     except _MALFORMED as error:
         raise ValueError(f"malformed: {error}") from error
 
@@ -59,3 +65,15 @@ def _array(code: int, body: bytes) -> object:
     element, _, *shape = header.unpack_from(body)
     # The copy is aligned and writable, which the received bytes are not.
     return np.frombuffer(body, _DTYPES[element], offset=header.size).reshape(shape).copy()
+
+
+def _exact(value: object) -> object:
+    if not isinstance(value, np.ndarray | np.generic):
+        return _plain(value)
+    np.save(file := io.BytesIO(), value, allow_pickle=False)
+    return msgpack.ExtType(_EXACT_SCALAR if np.isscalar(value) else _EXACT_ARRAY, file.getvalue())
+
+
+def _exact_array(code: int, body: bytes) -> object:
+    array = np.load(io.BytesIO(body), allow_pickle=False)
+    return array[()] if code == _EXACT_SCALAR else array

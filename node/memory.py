@@ -1,23 +1,21 @@
 """What a node keeps on disk: its agent's name, and its block as of the last two barriers."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 from msgspec import Struct
 
+from rootmesh.core import checkpoint_format
 from rootmesh.core.block import Position
+from rootmesh.core.errors import InputError
 from rootmesh.core.orders import Record
-from rootmesh.core.packing import pack, unpack
 from rootmesh.transport.effects import Store
 
-FORMAT = 1
 _AGENT = "agent"
 _SHELVES = ("block-0", "block-1")
 FILES = (_AGENT, *_SHELVES)
 
 
 class _Saved(Struct):
-    format: int
     run: bytes
     seat: int
     position: Position
@@ -25,16 +23,23 @@ class _Saved(Struct):
 
 
 class Memory:
-    """Unreadable files count as missing, since a node can always rejoin without its state."""
-
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self.agent = files.get(_AGENT, b"").decode(errors="replace").removesuffix("\n") or None
         self._saved: list[_Saved] = []
-        for name in _SHELVES:
-            with suppress(ValueError):
-                saved = unpack(files.get(name, b""), _Saved)
-                if saved.format == FORMAT:
-                    self._saved.append(saved)
+        self._unread = {name: files[name] for name in _SHELVES if name in files}
+
+    def read_blocks(self, hosted: str) -> None:
+        """Raises InputError if there are saved blocks and none is sound."""
+        if self._unread:
+            try:
+                whose = f"The node of {hosted} cannot go on: its"
+                sound = checkpoint_format.decode_sound(self._unread, _Saved, whose)
+            except InputError as error:
+                remedy = (
+                    "Remove those from its state folder, and it starts from the network's mean."
+                )
+                raise InputError(f"{error} {remedy}") from None
+            self._saved, self._unread = list(sound.values()), {}
 
     def remember(self, agent: str) -> Store:
         self.agent = agent
@@ -56,7 +61,12 @@ class Memory:
 
 
 def shelve(shelf: int, run: bytes, seat: int, position: Position, block: Record) -> Store:
-    return Store(_SHELVES[shelf], pack(_Saved(FORMAT, run, seat, position, block)))
+    try:
+        return Store(_SHELVES[shelf], checkpoint_format.encode(_Saved(run, seat, position, block)))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"The algorithm's state cannot be saved, as it is not a dict of arrays: {error}"
+        ) from error
 
 
 def clear_shelves() -> list[Store]:

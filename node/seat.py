@@ -36,6 +36,7 @@ class Seat:
         span = seats[self.number]
         topics = (peer_wire.topic(self.run, to) for to in (self.number, peer_wire.EVERYONE))
         hosted = f"agent{'s' * (len(span) > 1)} {a_few(names[span.start : span.stop])}"
+        remembered.read_blocks(hosted)
         actions += [Subscribe(tuple(topics)), remembered.remember(names[span.start])]
         actions.append(Say(f"Hosting {hosted}."))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rootmesh.core.errors import InputError
-from rootmesh.core.files import replacing
+from rootmesh.core.files import make_folder, replacing
 
 
 @dataclass(slots=True)
@@ -53,7 +53,8 @@ class StateFolder:
                 with suppress(OSError):
                     self._path.rmdir()
                 return
-            self._path.mkdir(parents=True, exist_ok=True)
+            if not self._path.is_dir():
+                make_folder(self._path)
             with replacing(self._path / action.name, action.durable) as file:
                 file.write(action.content)
         except OSError as error:
