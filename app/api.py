@@ -53,10 +53,10 @@ def simulate(
     with _folder(out) as folder:
         conductor = conductor_of(scenario, time.perf_counter)
         with stopping_on_signals(conductor.stop):
-            result = simulator.simulate(conductor, watch)
+            result = ShownResult(**vars(simulator.simulate(conductor, watch)))
         if folder:
             save(result, folder)
-    return ShownResult(**vars(result))
+    return result
 
 
 def run(
@@ -71,10 +71,10 @@ def run(
     from rootmesh.launcher import run_locally
 
     with _folder(out, resume) as folder:
-        result = run_locally(scenario, processes, folder, resume, watch)
+        result = ShownResult(**vars(run_locally(scenario, processes, folder, resume, watch)))
         if folder:
             save(result, folder)
-    return ShownResult(**vars(result))
+    return result
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """The command line. A command's code loads only once it is chosen, so --help is quick."""
 
 import argparse
+import io
 import os
+import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +15,8 @@ _EXIT_CODES = "exit codes: 0 converged, 1 ran but did not converge, 2 bad input,
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may lack a name's letters.
     arguments = _parser().parse_args(argv)
     if arguments.command in ("node", "coordinator", "run"):
         # Many daemons share a machine, and idle BLAS threads cost each one time and memory.

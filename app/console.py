@@ -41,8 +41,11 @@ def progress_bar() -> Iterator[Watch]:
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = (BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn())
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    # Rich moves what it redirects to standard error, so a pipe or a file must be left alone.
+    shared = sys.stdout.isatty()
     with Progress(
-        *columns, console=Console(stderr=True), transient=True, refresh_per_second=5
+        *columns, console=console, transient=True, refresh_per_second=5, redirect_stdout=shared
     ) as bar:
         task = bar.add_task("starting", total=None)
 
@@ -60,15 +63,23 @@ def progress_bar() -> Iterator[Watch]:
 
 
 def close(result: Result, folder: Path) -> int:
-    """Save and sum up a result, and give the exit code."""
-    save_numbers(result, folder)
+    """Sum up and save a result, and give the exit code."""
+    deliver(result, folder)
     return present(result, folder)
+
+
+def deliver(result: Result, folder: Path) -> None:
+    """Print the answer and save it. If one of the two fails, the other is still done."""
+    try:
+        show(summary(result))
+    finally:
+        save_numbers(result, folder)
 
 
 def present(result: Result, folder: Path) -> int:
     """The part of `close` that can wait until a run's nodes have been sent home."""
     save_report(result, folder)
-    show(f"{summary(result)}\n\nResults are in {folder}")
+    show(f"\nResults are in {folder}")
     if (folder / REPORT).exists():
         show(f"See the run in pictures: {folder / REPORT}")
     if result.cause == "interrupted" and (folder / STATE).is_dir():

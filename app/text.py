@@ -70,6 +70,8 @@ def show(text: str, end: str = "\n") -> None:
     """Print to standard output. It is no failure if a reader such as `head` has had enough."""
     try:
         print(text, end=end, flush=True)
-    except BrokenPipeError:
+    except OSError as error:
         # Python would complain again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise OSError(f"Cannot write to standard output: {error.strerror}.") from error

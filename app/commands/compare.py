@@ -7,6 +7,7 @@ from typing import Any
 from rootmesh import folders
 from rootmesh.commands.arguments import label_of, scenario_of, split_setting, value_of
 from rootmesh.comparing.comparison import compare
+from rootmesh.saving import save_elsewhere
 from rootmesh.text import show
 
 
@@ -18,8 +19,14 @@ def execute(arguments: Namespace) -> int:
         comparison = compare(
             scenario, algorithms, repeats=arguments.repeats, vary=vary, on_progress=_count_off
         )
-        comparison.save(folder)
-    show(f"{comparison}\n\nResults are in {folder}")
+        try:
+            show(str(comparison))
+        finally:
+            try:
+                comparison.save(folder)
+            except OSError as error:
+                raise save_elsewhere(comparison.save, folder, error) from error
+    show(f"\nResults are in {folder}")
     return 0
 
 

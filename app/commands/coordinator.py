@@ -10,9 +10,9 @@ from rootmesh.coordinator.daemon import Hooks, new_run, serve, stored_run
 from rootmesh.coordinator.gathering import Rules
 from rootmesh.core.network import Network
 from rootmesh.core.preparation import network_of
+from rootmesh.core.result import Result
 from rootmesh.core.scenario import Scenario
 from rootmesh.interrupts import stopping_on_signals
-from rootmesh.saving import save_numbers
 from rootmesh.text import say
 from rootmesh.transport import addresses
 from rootmesh.transport.descriptors import reserve_descriptors
@@ -34,18 +34,21 @@ def execute(arguments: Namespace) -> int:
         seats = checkpoints.charter.seats
         reserve_descriptors(seats, f"a coordinator of {seats:,} nodes")
 
+        def deliver(result: Result) -> None:
+            bar.close()
+            console.deliver(result, folder)
+
         with Sockets(key) as sockets:
             router = sockets.router()
             bound = listen(router, bind)
             watch = bar.enter_context(console.watching(arguments.live))
-            hooks = Hooks(say, watch, lambda result: save_numbers(result, folder))
+            hooks = Hooks(say, watch, deliver)
             with stopping_on_signals(hooks.stopping.set):
                 say(f"Listening on {bound}")
                 if continuing:
                     say(f"Continuing the run in {folder}.")
                 rules = Rules(arguments.wait)
                 result = serve(scenario, network, checkpoints, rules, router, state, hooks)
-        bar.close()
         return console.present(result, folder)
 
 

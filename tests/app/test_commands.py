@@ -2,9 +2,12 @@
 
 import json
 import os
+import pty
 import subprocess
 import sys
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import fields, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,6 +58,8 @@ def test_a_run_leaves_its_folder(write, tmp_path, capsys):
     assert result["disagreement"] == pytest.approx(distances.max())
     assert np.genfromtxt(folder / "trace.csv", delimiter=",", names=True)["slot"][-1] == 400
     assert "onverged" in capsys.readouterr().out
+    apart = {"names", "estimates", "truncations", "trace", "links", "positions", "model"}
+    assert result.keys() == {"format", *(field.name for field in fields(rootmesh.Result))} - apart
 
 
 def test_results_are_never_overwritten(write, tmp_path, capsys):
@@ -156,6 +161,41 @@ def test_a_closed_pipe_leaves_the_verdict_as_the_exit_code(write):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, timeout=120)
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs a device that is full")
+def test_results_are_saved_though_standard_output_is_full(write, tmp_path):
+    command = [sys.executable, "-m", "rootmesh", "simulate", write(), "--out", "out"]
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, timeout=120)
+    assert done.returncode == 3 and (tmp_path / "out/result.json").exists()
+    assert done.stderr == b"rootmesh: Cannot write to standard output: No space left on device.\n"
+
+
+def test_ascii_output_gets_escapes(write, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    names = 'network.agents=["Zürich", "Genève"]'
+    command = [sys.executable, "-m", "rootmesh", "check", write(), "--set", names]
+    assert rb"Z\xfcrich" in subprocess.check_output(command, timeout=120)
+
+
+def test_a_functions_print_reaches_a_file_while_the_bar_is_shown(write, tmp_path, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    scenario = write(function="def observe(agent, x, rng):\n    print('[seen]')\n    return -x\n")
+    command = [sys.executable, "-m", "rootmesh", "simulate", scenario, "--set", "slots=3"]
+    screen, terminal = pty.openpty()
+    shown = b""
+    with (
+        (tmp_path / "log").open("w") as log,
+        subprocess.Popen(command, stdout=log, stderr=terminal),
+    ):
+        os.close(terminal)
+        with suppress(OSError):  # Linux ends a terminal's output with an error.
+            while piece := os.read(screen, 4096):
+                shown += piece
+    os.close(screen)
+    assert b"slot 3 of 3" in shown and b"seen" not in shown
+    assert (tmp_path / "log").read_text().startswith("[seen]\n")
 
 
 @pytest.mark.parametrize("checkpoints", [False, True])
