@@ -50,7 +50,7 @@ def await_route(
     limit, began, said = options.wait or FIRST_WAIT, time.monotonic(), False
     while True:
         numeric = addresses.resolve(options.coordinator)
-        if numeric and (host := addresses.host_facing(numeric)):
+        if host := next(filter(None, map(addresses.host_facing, numeric)), None):
             return host
         lack = "no route leads to it" if numeric else "its name is unknown"
         what = f"the coordinator at {options.coordinator}: {lack}"

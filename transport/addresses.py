@@ -49,16 +49,16 @@ def parse(text: str, what: str, default_port: int | None = None) -> Address:
     raise InputError(f"{what} must look like tcp://HOST:PORT, not {text!r}.")
 
 
-def resolve(address: Address) -> Address | None:
-    """The address with a numeric host, IPv4 if there is one. This may block for seconds."""
+def resolve(address: Address) -> list[Address]:
+    """The address with each of its numeric hosts, IPv4 first. This may block for seconds."""
     if address.is_numeric:
-        return address
+        return [address]
     try:
         found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
-        return None
-    best = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-    return Address(str(best[4][0]), address.port)
+        return []
+    numeric = dict.fromkeys(Address(str(entry[4][0]), address.port) for entry in found)
+    return sorted(numeric, key=lambda each: each.is_ipv6)
 
 
 def host_facing(remote: Address) -> str | None:

@@ -10,7 +10,7 @@ from zmq.utils.monitor import parse_monitor_message
 
 from rootmesh.transport import addresses
 from rootmesh.transport.addresses import Address
-from rootmesh.transport.sockets import Socket, readable
+from rootmesh.transport.sockets import CONNECT_SECONDS, Socket, readable
 
 _FAILURES_BEFORE_ASKING = 4
 _GREETING = b"\xff" + bytes(8) + b"\x7f\x03"
@@ -56,7 +56,10 @@ class Dialler:
                 threading.Thread(target=self._look_up, args=(address,), daemon=True).start()
 
     def _look_up(self, address: Address) -> None:
-        self._found.put((address, addresses.resolve(address)))
+        """ZeroMQ dials just one address of a name, so among several it must be one that answers."""
+        found = addresses.resolve(address)
+        usable = filter(_answers, found) if len(found) > 1 else iter(found)
+        self._found.put((address, next(usable, None)))
 
     def _connect(self, address: Address, numeric: Address) -> None:
         # Two names for one peer would double its messages.
@@ -97,6 +100,14 @@ class KeyCheck:
         # The server may have come up only now, so it must be seen before and after the failures.
         seen_before, self._seen = self._seen, _speaks_curve(server)
         return seen_before and self._seen
+
+
+def _answers(server: Address) -> bool:
+    try:
+        plain.create_connection(server, timeout=CONNECT_SECONDS).close()
+    except OSError:
+        return False
+    return True
 
 
 def _speaks_curve(server: Address) -> bool:

@@ -19,9 +19,9 @@ from rootmesh.transport.wire import LARGEST_FRAME
 
 Socket = zmq.Socket[bytes]
 
+CONNECT_SECONDS = 3
 _QUEUED_FRAMES = 1000
 _LINGER_MS = 500
-_CONNECT_MS = 3000
 _SOON_MS = 20
 _BACKLOG = 4096
 _MOST_AT_ONCE = 2000
@@ -105,7 +105,7 @@ class Sockets:
         socket = self._socket(kind)
         socket.curve_publickey, socket.curve_secretkey = self._client
         socket.curve_serverkey = self._server[0]
-        socket.connect_timeout = _CONNECT_MS
+        socket.connect_timeout = 1000 * CONNECT_SECONDS
         return socket
 
     def _serving(self, kind: int) -> Socket:
@@ -119,7 +119,7 @@ class Sockets:
 
 def listen(socket: Socket, address: Address) -> Address:
     """Bind, and give the numeric address with the real port."""
-    numeric = addresses.resolve(address)
+    numeric = next(iter(addresses.resolve(address)), None)
     if numeric is None:
         raise InputError(f"Cannot listen on {address}: the name {address.host} is unknown.")
     socket.ipv6 = numeric.is_ipv6
