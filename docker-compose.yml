@@ -19,10 +19,11 @@ x-daemon: &daemon
     CONTAINERS: &containers ${NODES:-8}
     LIVE_PORT: ${LIVE_PORT:-8600}
 
+# Under SELinux, a container may use only folders that have the shared label, "z".
 x-mounts:
   - &session session:/session
   # This file is mounted only to show who owns the project.
-  - &owned ./docker-compose.yml:/owned:ro
+  - &owned ./docker-compose.yml:/owned:ro,z
   - &scenario-folder
     type: bind
     # Compose has no dirname, but "file/.." is shortened without looking at the disk.
@@ -30,14 +31,14 @@ x-mounts:
     target: /scenario
     read_only: true
     # Without this, the engine looks an absolute path up before it shortens it.
-    bind: {create_host_path: true}
+    bind: {create_host_path: true, selinux: z}
 
 services:
   coordinator:
     <<: *daemon
     build: .
     command: [coordinator]
-    volumes: [*session, *owned, *scenario-folder, ./runs:/work/runs]
+    volumes: [*session, *owned, *scenario-folder, "./runs:/work/runs:z"]
     ports: ["127.0.0.1:${LIVE_PORT:-8600}:${LIVE_PORT:-8600}"]
     # Compose stops in the reverse order, so the nodes are still there to give their estimates.
     depends_on: [node]

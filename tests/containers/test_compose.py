@@ -53,6 +53,21 @@ def test_the_image_has_no_root_user_and_nothing_private(project):
     assert docker(*run, "sh", project.image, "-c", search) == ""
 
 
+def test_every_folder_of_the_host_is_labelled_for_selinux(project):
+    services = json.loads(project.compose("config", "--format", "json"))["services"].values()
+    binds = [each for service in services for each in service["volumes"] if each["type"] == "bind"]
+    assert [each["bind"].get("selinux") for each in binds] == ["z"] * 5
+
+
+def test_a_run_counts_only_the_cores_of_its_quota(project):
+    code = (
+        "import os, loky; os.cpu_count = lambda: 64; os.sched_getaffinity = lambda _: range(64); "
+        "print(loky.cpu_count())"
+    )
+    run = ("run", "--rm", "--network", "none", "--cpus", "1", "--entrypoint", "python")
+    assert docker(*run, project.image, "-c", code) == "1\n"
+
+
 def test_nothing_need_be_set_and_the_results_are_the_users(project):
     assert "Results are in runs/sensors-" in project.up("--build").ends(0)
     assert project.exit_codes("node") == [0] * 8
