@@ -8,6 +8,7 @@ from rootmesh.coordinator.absence import Absence
 from rootmesh.coordinator.actions import Action, Send, Show, WakeAt
 from rootmesh.coordinator.checkpoints import Checkpoints
 from rootmesh.coordinator.seating import Member
+from rootmesh.core import limits
 from rootmesh.core.block import Position
 from rootmesh.core.conductor import Conductor
 from rootmesh.core.orders import Inquiry, Order, Record, Rewire, Window
@@ -54,20 +55,29 @@ class Relay:
     def _conduct(self, positions: Mapping[int, Position]) -> _Steps:
         conductor = self.conductor
         result = yield from self._pass_on(conductor.conduct(positions))
-        while (
-            not conductor.scenario.slots
-            and result.cause not in ("interrupted", "diverged")
-            and (self._someone_is_back() or self._absence.worth_waiting(conductor.audience))
-        ):
-            if self._someone_is_back() or conductor.stopping:
-                result = yield from self._pass_on(conductor.go_on())
-            else:
-                yield None
+        while not conductor.scenario.slots and result.cause not in ("interrupted", "diverged"):
+            if not (yield from self._await_lost()):
+                break
+            result = yield from self._pass_on(conductor.go_on())
         return result
 
-    def _someone_is_back(self) -> bool:
-        playing = {seat for seat, member in self._holders.items() if member.playing}
-        return not playing.issubset(self.conductor.audience)
+    def _await_lost(self) -> Generator[None, list[Record], bool]:
+        """Wait while a lost node may return. Gives whether one has, or a stop came meanwhile."""
+        conductor = self.conductor
+        while {seat for seat, m in self._holders.items() if m.playing} <= set(conductor.audience):
+            if not self._absence.worth_waiting(conductor.audience):
+                return False
+            if conductor.stopping:
+                break
+            yield None
+        return True
+
+    @property
+    def _short_of_slots(self) -> bool:
+        """Whether the others could use up an open-ended run before a lost node is back."""
+        scenario, progress = self.conductor.scenario, self.conductor.progress
+        open_ended = not (scenario.slots or scenario.period)
+        return open_ended and 2 * progress.slot > limits.OPEN_ENDED_SLOTS
 
     def _pass_on(self, orders: Inquiry[Result]) -> _Steps:
         conductor, period = self.conductor, self.conductor.scenario.period
@@ -79,6 +89,8 @@ class Relay:
                     self._save_due = self._clock() + _SAVE_EVERY
                 elif self._clock() >= self._save_due:
                     yield from self._barrier()
+                if self._short_of_slots:
+                    yield from self._await_lost()
                 if self._clock() < self._tick_due and not conductor.stopping:
                     self._actions.append(WakeAt(self._tick_due))
                     yield None

@@ -5,19 +5,21 @@ import pytest
 from daemons import problems
 from daemons.world import HUB, World
 
+from rootmesh.core import limits
+
 ROOT_OF_ALL, ROOT_OF_TWO = 1.0 * problems.DIRECTION, 0.5 * problems.DIRECTION
 
 
-def without_agent_2(wait=None, **settings):
-    """A run of three agents that has just lost the last one."""
+def after_a_loss(wait=None, kind="complete", lost="2", **settings):
+    """A run of three agents that has just lost one."""
     settings = {"slots": None, "tolerance": 0.05, "automatic": True} | settings
-    world = World(problems.scenario("complete", 3, **settings), 3)
+    world = World(problems.scenario(kind, 3, **settings), 3)
     world.work_seconds = lambda node: 0.001
     world.start_coordinator(wait)
     for agent in "012":
         world.start_node(agent, agent=agent)
     world.run_until(lambda: world.slot >= 3)
-    world.nodes["2"].alive = False
+    world.nodes[lost].alive = False
     world.run_until(lambda: said(world, "is silent"))
     return world
 
@@ -39,7 +41,7 @@ LONG_AT_REST = {
 
 @pytest.mark.parametrize("settings", [{}, LONG_AT_REST])
 def test_a_node_that_returns_within_a_minute_counts(settings):
-    world = without_agent_2(**settings)
+    world = after_a_loss(**settings)
     world.run_for(55)
     assert world.result is None and said(world, "seconds for agent 2.")
     world.start_node("2", agent="2")
@@ -48,15 +50,23 @@ def test_a_node_that_returns_within_a_minute_counts(settings):
 
 @pytest.mark.parametrize(("wait", "seconds"), [(None, 60), (10, 10), (600, 60)])
 def test_after_that_the_run_ends_without_it(wait, seconds):
-    world = without_agent_2(wait)
+    world = after_a_loss(wait)
     lost_at = world.now
     world.run_until(lambda: world.result is not None)
     assert world.now - lost_at == pytest.approx(seconds, abs=1)
     assert_found(world.finish(), ROOT_OF_TWO, ["2"])
 
 
+def test_agents_that_cannot_finish_alone_leave_slots_for_the_one_that_returns(monkeypatch):
+    monkeypatch.setattr(limits, "OPEN_ENDED_SLOTS", 1000)
+    world = after_a_loss(kind="star", lost="0")
+    world.run_for(55)
+    world.start_node("0", agent="0")
+    assert_found(world.finish(), ROOT_OF_ALL, [])
+
+
 def test_a_run_that_is_stopped_while_it_waits_can_be_resumed():
-    world = without_agent_2()
+    world = after_a_loss()
     world.run_for(30)
     world.coordinator.machine.stop()
     assert world.finish(seconds=10).cause == "interrupted"
@@ -75,9 +85,7 @@ def test_agents_that_the_scenario_crashes_are_not_waited_for():
 @pytest.mark.parametrize("restarted", [False, True])
 @pytest.mark.parametrize("first", [2, 20])
 def test_a_run_waits_while_its_only_nodes_hold_crashed_agents(first, restarted):
-    world = without_agent_2(
-        faults=[{"kind": "crash", "agents": [0, 1], "first": first, "last": 50}]
-    )
+    world = after_a_loss(faults=[{"kind": "crash", "agents": [0, 1], "first": first, "last": 50}])
     world.run_for(5)
     if restarted:
         world.process(HUB).alive = False
@@ -89,7 +97,7 @@ def test_a_run_waits_while_its_only_nodes_hold_crashed_agents(first, restarted):
 
 
 def test_if_that_wait_is_in_vain_the_checkpoint_is_kept():
-    world = without_agent_2(20, faults=[{"kind": "crash", "agents": [0, 1], "first": 20}])
+    world = after_a_loss(20, faults=[{"kind": "crash", "agents": [0, 1], "first": 20}])
     world.run_until(lambda: world.coordinator.exited)
     assert "20 seconds for agent 2" in str(world.coordinator.error)
     assert "checkpoint" in world.disks[HUB]
