@@ -5,9 +5,11 @@ import shutil
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import cloudpickle
+import loky
 from msgspec import structs
 
 from rootmesh import children, folders
@@ -34,7 +36,8 @@ from rootmesh.transport.keys import Key
 from rootmesh.transport.sockets import Sockets, listen
 
 _LOOPBACK = Address("127.0.0.1", 0)
-_DESCRIPTORS_PER_CHILD = 3
+_RESTARTS = 3
+"""How often the node of one seat is started again after it has died."""
 
 
 def run_locally(
@@ -50,7 +53,8 @@ def run_locally(
     network = network_of(scenario)
     state = None if folder is None else folder / folders.STATE
     if not resume:
-        checkpoints = new_run(scenario, network, processes or max(2, len(children.cores())))
+        # Unlike the standard library, loky counts only the cores that a container's quota allows.
+        checkpoints = new_run(scenario, network, processes or max(2, loky.cpu_count()))
     elif state is None:
         raise InputError("To resume a run, name its folder with `out`.")
     else:
@@ -92,46 +96,46 @@ class _Launch:
         self._scenario, self._network, self._checkpoints = scenario, network, checkpoints
         self._state, self._watch = state, watch
         self.stopping, self.abandoned = threading.Event(), threading.Event()
-        self._living: list[children.Child] = []
+        self._spans = share_out(len(network.names), checkpoints.charter.seats)
+        self._setups: dict[int, Setup] = {}
+        self._restarts_left: list[int] = []
 
     def run(self) -> Result:
         scenario, seats, key = self._scenario, self._checkpoints.charter.seats, Key()
         piped = is_followed(scenario) and is_piped(data_settings(scenario))
-        reserve_descriptors((_DESCRIPTORS_PER_CHILD + piped) * seats, f"{seats:,} node processes")
+        reserve_descriptors((1 + 2 * piped) * seats, f"{seats:,} node processes")
         pickled = _pickled(scenario, piped)
         with Sockets(key) as sockets:
             router = sockets.router()
             address = listen(router, _LOOPBACK)
-            with children.started(pickled, self._setups(address, key), piped) as started:
-                self._living = list(started)
-                pipes = [child.stdin for child in started if child.stdin]
-                hooks = Hooks(say, self._watch, None, self._tend, self.stopping)
+            self._setups = {seat: self._setup(seat, address, key) for seat in range(seats)}
+            # A new node could not read again what has gone through the pipe.
+            self._restarts_left = [0 if piped else _RESTARTS] * seats
+            with children.started(pickled, self._setups, piped) as (nodes, pipes):
+                hooks = Hooks(say, self._watch, None, partial(self._tend, nodes), self.stopping)
                 parts = (self._network, self._checkpoints, Rules(own_nodes=True), router)
                 with sharing_input(pipes):
                     return serve(scenario, *parts, self._state, hooks)
 
-    def _setups(self, coordinator: Address, key: Key) -> list[Setup]:
-        names, state = self._network.names, self._state
-        return [
-            Setup(
-                Options(coordinator, names[span.start], keeps_state=state is not None),
-                key,
-                state and state.absolute() / f"node-{seat}",
-                _LOOPBACK,
-            )
-            for seat, span in enumerate(share_out(len(names), self._checkpoints.charter.seats))
-        ]
+    def _setup(self, seat: int, coordinator: Address, key: Key) -> Setup:
+        state, agent = self._state, self._network.names[self._spans[seat].start]
+        options = Options(coordinator, agent, keeps_state=state is not None, launched=True)
+        return Setup(options, key, state and state.absolute() / f"node-{seat}", _LOOPBACK)
 
-    def _tend(self, coordinator: Coordinator) -> None:
+    def _tend(self, nodes: children.Children, coordinator: Coordinator) -> None:
         if self.abandoned.is_set():
             raise KeyboardInterrupt
-        for child in [child for child in self._living if child.process.poll() is not None]:
-            self._living.remove(child)
-            error = child.cause_of_death()
-            coordinator.gone(child.identity, "has died")
-            # Nobody will take its place.
-            if coordinator.gathering and not (self._living and coordinator.under_way):
-                coordinator.fail(error)
+        for death in nodes.deaths():
+            seat, setup = death.seat, self._setups[death.seat]
+            how = f"has ended with {children.how(death.code)}"
+            unasked = not (death.reason or coordinator.over or self.stopping.is_set())
+            if not (unasked and self._restarts_left[seat]):
+                coordinator.give_up(setup.identity, seat, how, children.cause_of(death))
+            else:
+                self._restarts_left[seat] -= 1
+                coordinator.await_restart(setup.identity, how)
+                self._setups[seat] = self._setup(seat, setup.options.coordinator, setup.key)
+                nodes.start({seat: self._setups[seat]})
 
 
 def _pickled(scenario: Scenario, piped: bool) -> bytes:

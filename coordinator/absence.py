@@ -1,12 +1,12 @@
-"""Giving lost nodes time to return before a run stops by itself."""
+"""Waiting for nodes in a run: lost ones before it stops by itself, silent ones with no deadline."""
 
 import math
 from collections.abc import Collection
 
 from rootmesh.coordinator.actions import Action
-from rootmesh.coordinator.seating import Seating
+from rootmesh.coordinator.seating import Member, Seating
 from rootmesh.transport.effects import Say
-from rootmesh.transport.timing import Timing
+from rootmesh.transport.timing import LONGEST_DEADLINE, Timing
 
 _GRACE = 60.0
 """Seconds from the latest loss. It is enough for a process or a container to be started again."""
@@ -23,10 +23,18 @@ class Absence:
     def note_loss(self) -> None:
         self._until, self._said = self._timing.listened + self._grace, False
 
+    def mind_silence(self, member: Member) -> None:
+        """Say why the run stands still, once for each long silence."""
+        overdue = self._seating.silence(member) > LONGEST_DEADLINE
+        if overdue and not member.overdue:
+            whose = self._seating.node_of(member)
+            self._actions.append(Say(f"{whose} is busy or frozen, and is waited for."))
+        member.overdue = overdue
+
     def worth_waiting(self, present: Collection[int]) -> bool:
         """Whether a seat that is not among `present` may yet come back."""
         seating, left = self._seating, self._until - self._timing.listened
-        missing = sorted(set(seating.expected).difference(present))
+        missing = sorted(set(range(len(seating.starts))).difference(present, seating.given_up))
         if not missing or (left <= 0 and not seating.loading()):
             return False
         if left > 0 and not self._said:

@@ -96,6 +96,7 @@ class _Shell:
             if hooks.stopping.is_set():
                 coordinator.stop()
             if hooks.tend is not None:
+                self._read()  # A node's last words come before the news of its death.
                 hooks.tend(coordinator)
             self._wake()
             if self.result is None:

@@ -26,7 +26,7 @@ class Rules:
     wait: float | None = None
     """Replaces FIRST_WAIT and RETURN_WAIT."""
     own_nodes: bool = False
-    """The nodes are this process's children: none is a stranger, and none will be replaced."""
+    """The nodes are this process's children: none is a stranger, and their deaths are seen."""
 
 
 class Gathering:
@@ -39,7 +39,7 @@ class Gathering:
         actions: list[Action],
     ) -> None:
         self._seating, self._seats, self._progress = seating, len(seating.starts), progress
-        self._timing, self._actions = timing, actions
+        self._timing, self._actions, self._own_nodes = timing, actions, rules.own_nodes
         self._limit = rules.wait or (FIRST_WAIT if progress is None else RETURN_WAIT)
         self._ever_ready: set[int] = set()
         self._last_arrival = timing.listened
@@ -54,20 +54,22 @@ class Gathering:
         ready = seating.ready()
         missing = [seat for seat in range(self._seats) if seat not in ready]
         if not missing:
-            return not self._holder_may_return(ready)
+            return self._own_nodes or not self._holder_may_return(ready)
         loading = seating.loading()
         if loading or not self._ever_ready.issuperset(ready):
             self._ever_ready.update(ready)
             self._last_arrival = now
         waited = now - self._last_arrival
-        progress = self._progress
+        progress, in_vain = self._progress, seating.given_up.keys() >= set(missing)
         if progress and not loading and not seating.all_down(ready, progress.membership.down):
             stayed_up = any(member.hello.position.epoch for member in ready.values())
-            if stayed_up and set(missing) <= set(progress.membership.lost_seats):
+            if in_vain or (stayed_up and set(missing) <= set(progress.membership.lost_seats)):
                 return True
             grace = min(_RECONNECTING if stayed_up else _RESTARTING, self._limit)
             if waited >= grace and not self._timing.never:
                 return True
+        if in_vain:
+            raise seating.given_up[missing[0]]
         whom = seating.agents(missing)
         if waited > self._limit:
             raise RunError(f"Gave up after waiting {self._limit:g} seconds for {whom}.")

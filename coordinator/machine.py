@@ -8,6 +8,7 @@ every frame that has come, calls `wake` twice a heartbeat, and carries out `take
 from rootmesh.coordinator.absence import Absence
 from rootmesh.coordinator.actions import Action, Deliver, Send
 from rootmesh.coordinator.checkpoints import FILES, Checkpoints
+from rootmesh.coordinator.differences import Differences
 from rootmesh.coordinator.gathering import Gathering, Rules
 from rootmesh.coordinator.parting import Parting
 from rootmesh.coordinator.reception import Reception
@@ -22,6 +23,7 @@ from rootmesh.core.snapshot import SeatState, Snapshot
 from rootmesh.transport import wire
 from rootmesh.transport.effects import Say, Store
 from rootmesh.transport.messages import Answer, Beat, Failure, Goodbye, Hello, Leaving, Roll
+from rootmesh.transport.software import software_of
 from rootmesh.transport.timing import BUSY_LIMIT, LONGEST_DEADLINE, Timing
 
 _WORTH_KEEPING = 60.0
@@ -43,12 +45,13 @@ class Coordinator:
         self._scenario, self._network, self._checkpoints = scenario, network, checkpoints
         self._rules, self._term = rules, term
         self._seats = share_out(len(network.names), checkpoints.charter.seats)
-        self.timing = Timing(scenario.deadline)
+        self.timing = Timing(scenario.deadline, rules.own_nodes)
         self.timing.expect_seats(len(self._seats))
         self._now, self._resumed = 0.0, checkpoints.any
         self._actions: list[Action] = []
         self._seating = Seating(network.names, self._seats, self.timing)
         self._absence = Absence(self._seating, self.timing, rules.wait, self._actions)
+        self._differences = Differences(software_of(scenario), self._seating)
         self._reception = Reception(
             scenario, network.names, checkpoints.charter, self._seating, self._actions
         )
@@ -96,6 +99,8 @@ class Coordinator:
             for member in list(self._seating.holders.values()):
                 if member.playing and self._seating.silence(member) > deadline:
                     self._lose(member, "is silent")
+                elif member.playing:
+                    self._absence.mind_silence(member)
             self._assign()
         self._proceed()
 
@@ -108,6 +113,21 @@ class Coordinator:
             self._seating.remove(member)
             self._assign()
         self._proceed()
+
+    def await_restart(self, identity: bytes, how: str) -> None:
+        """A node's process has ended and another is being started. The run waits for that one."""
+        member = self._seating.members.get(identity)
+        if member is not None and member.playing:
+            self._say_lost(member, how, " It is being started again.")
+            self._gather_again()
+        self.gone(identity, how)
+
+    def give_up(self, identity: bytes, seat: int, how: str, cause: InputError | RunError) -> None:
+        """A node's process has ended for good. If the run needs it, it fails with `cause`."""
+        self._seating.given_up[seat] = cause
+        if self.gathering and not self._checkpoints.written:
+            self.fail(cause)
+        self.gone(identity, how)
 
     def stop(self) -> None:
         """End with the results so far."""
@@ -128,9 +148,9 @@ class Coordinator:
         return isinstance(self._stage, Gathering)
 
     @property
-    def under_way(self) -> bool:
-        """Whether this coordinator has granted a window, so that it can do without a node."""
-        return self._checkpoints.written
+    def over(self) -> bool:
+        """Whether the nodes have been told to exit."""
+        return isinstance(self._stage, Parting)
 
     def _advance(self, now: float) -> None:
         self._now = now
@@ -196,10 +216,14 @@ class Coordinator:
     def _admit(self, member: Member) -> None:
         if isinstance(self._stage, Relay) and member.ready and not member.playing:
             assert member.seat is not None
-            member.playing = True
-            self._conductor.avoid_epoch(member.last_epoch)
+            self._bring_in(member)
             self._conductor.admit(member.seat)
             self._actions.append(Say(f"{self._seating.node_of(member)} is back."))
+
+    def _bring_in(self, member: Member) -> None:
+        member.playing = True
+        self._conductor.avoid_epoch(member.last_epoch)
+        self._differences.record(member)
 
     def _lose(self, member: Member, how: str) -> None:
         relay = self._stage
@@ -207,14 +231,17 @@ class Coordinator:
             return
         assert member.seat is not None
         member.playing = False
-        when = f"after slot {self._conductor.progress.slot:,}"
-        self._actions.append(Say(f"{self._seating.node_of(member)} {how} {when}."))
+        self._say_lost(member, how)
         self._absence.note_loss()
         if relay.can_lose(member.seat):
             self._checkpoints.tallies.missed += 1
             relay.lose(member.seat)
         else:
             self._gather_again()
+
+    def _say_lost(self, member: Member, how: str, more: str = "") -> None:
+        when = f"after slot {self._conductor.progress.slot:,}"
+        self._actions.append(Say(f"{self._seating.node_of(member)} {how} {when}.{more}"))
 
     def _gather_again(self) -> None:
         self._term += 1
@@ -252,6 +279,7 @@ class Coordinator:
                 self._begin()
             if isinstance(self._stage, Relay) and (result := self._stage.proceed()):
                 result.missed, result.faults["dropped"] = self._checkpoints.tallies.totals()
+                result.notes += self._differences.notes()
                 self._actions.append(Deliver(result))
                 self._part(Goodbye("stopped" if result.cause == "interrupted" else "finished"))
         except NoAgentLeft:
@@ -279,8 +307,7 @@ class Coordinator:
             self._actions.append(Say(f"All {len(ready):,} nodes are here."))
         self._conductor = self._new_conductor(progress)
         for member in ready.values():
-            member.playing = True
-            self._conductor.avoid_epoch(member.last_epoch)
+            self._bring_in(member)
         parts = (self._seating.holders, checkpoints, self._absence, self._term, lambda: self._now)
         self._stage = Relay(self._conductor, positions, *parts, self._actions)
 

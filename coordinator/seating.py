@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from rootmesh.core.errors import InputError
+from rootmesh.core.errors import InputError, RunError
 from rootmesh.topologies.arrays import Ints
 from rootmesh.topologies.names import a_few
 from rootmesh.transport.messages import Hello
@@ -40,6 +40,8 @@ class Member:
     """The conductor counts on it."""
     proven: bool = False
     """It has finished a window, so its input is sound."""
+    overdue: bool = False
+    """It has been silent for longer than any deadline."""
 
     @property
     def last_epoch(self) -> int:
@@ -64,8 +66,8 @@ class Seating:
         self.starts = [span.start for span in seats]
         self.members: dict[bytes, Member] = {}
         self.holders: dict[int, Member] = {}
-        self.expected = set(range(len(seats)))
-        """The seats that a node may still come for."""
+        self.given_up: dict[int, InputError | RunError] = {}
+        """The seats that no node will come for any more, and what ended the last one."""
 
     def enter(self, identity: bytes, hello: Hello) -> Member:
         """Raises InputError for an agent that does not exist."""

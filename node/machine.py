@@ -33,6 +33,7 @@ from rootmesh.transport.messages import (
     Roll,
     Welcome,
 )
+from rootmesh.transport.software import software_of
 from rootmesh.transport.timing import Silence, Timing
 
 _QUIET_WAIT = 1.0
@@ -46,7 +47,8 @@ class Node:
     ) -> None:
         self._scenario, self._options, self._address = scenario, options, address
         self._settings, self._memory = comparable(scenario), memory
-        self.timing = Timing(scenario.deadline)
+        self._software = software_of(scenario)
+        self.timing = Timing(scenario.deadline, options.launched)
         self._silence = Silence(self.timing)
         self._actions: list[Action] = []
         self._tally = Tally()
@@ -186,7 +188,7 @@ class Node:
         silence, where = self._silence, self._options.coordinator
         known = silence.ever_heard
         limit = self._options.wait or (RETURN_WAIT if known else FIRST_WAIT)
-        if silence.seconds > limit:
+        if silence.seconds > limit and not self._options.launched:
             what = "has not come back" if known else "has not answered"
             self._exit(RunError(f"The coordinator at {where} {what} in {limit:g} seconds."))
         elif silence.take_redial():
@@ -223,6 +225,7 @@ class Node:
         hello = Hello(
             term=self._term,
             settings=self._settings,
+            software=self._software,
             address=str(self._address),
             agent=options.agent,
             data_name=options.data_name,
@@ -248,6 +251,7 @@ class Node:
             self._tally = Tally()
         self._seat = self._to_load = None
         self._number = self._directory = self._answered = 0
+        self._software = software_of(self._scenario)  # The files may have changed during the wait.
         parts = (self._memory, self.timing, self._tally, self._actions)
         self._seat = Seat(self._scenario, welcome, self._options.data, *parts)
         self._next_hello = 0.0

@@ -18,6 +18,8 @@ class Options:
     keeps_state: bool = False
     wait: float | None = None
     """Replaces both FIRST_WAIT and RETURN_WAIT."""
+    launched: bool = False
+    """A launcher started the node and its neighbours, and watches over their processes."""
 
     @property
     def data_name(self) -> str | None:

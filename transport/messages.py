@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 from rootmesh.core import limits
 from rootmesh.core.block import Position
 from rootmesh.core.orders import Ask, Record, Rewire, Window
+from rootmesh.transport.software import Software
 
 Whole = Annotated[int, Meta(ge=0)]
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
@@ -37,6 +38,7 @@ class Beat(Message, frozen=True):
 class Hello(Message, frozen=True):
     term: Whole
     settings: dict[str, str]
+    software: Software
     address: str
     agent: str | None
     """The agent that the node must host."""

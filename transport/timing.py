@@ -21,8 +21,9 @@ class Timing:
     A process that was frozen, starved or busy has heard nothing through no fault of the others.
     """
 
-    def __init__(self, deadline: float | Literal["never"] | None) -> None:
-        self.never = deadline == "never"
+    def __init__(self, deadline: float | Literal["never"] | None, watched: bool = False) -> None:
+        """If the processes are `watched`, a death is seen, and need not be guessed from silence."""
+        self.never = deadline == "never" or (watched and deadline is None)
         self._fixed = None if isinstance(deadline, str) else deadline
         self.beat = max(_SHORTEST_BEAT, min(_BEAT, (self._fixed or math.inf) / 4))
         """Seconds between heartbeats. The owner must wake at least twice as often."""

@@ -10,9 +10,9 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
+import psutil
 
 import rootmesh
 from rootmesh.coordinator.checkpoints import FILES, Checkpoints
@@ -50,9 +50,15 @@ def until(condition):
 
 
 def is_running(pid):
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def nodes_of(pid):
+    """The node processes of a local run, which are the children of its fork server."""
+    nodes = (node for child in psutil.Process(pid).children() for node in child.children())
+    return sorted(nodes, key=lambda node: (node.create_time(), node.pid))
 
 
 class Command:
@@ -97,8 +103,7 @@ class Command:
         self.process.wait()
 
     def children(self):
-        pid = self.process.pid
-        return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+        return [node.pid for node in nodes_of(self.process.pid)]
 
 
 class Cluster:

@@ -4,12 +4,11 @@ PYTHONPATH=tests python -m daemons.soak 1000000
 """
 
 import os
-import re
 import sys
 import tempfile
-from pathlib import Path
 
 from daemons import problems
+from daemons.cluster import nodes_of
 
 import rootmesh
 
@@ -18,10 +17,7 @@ _ALLOWED_GROWTH_MB = 2
 
 
 def _children_megabytes():
-    pid = os.getpid()
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    statuses = (Path(f"/proc/{child}/status").read_text() for child in children)
-    return max(int(re.search(r"VmRSS:\s*(\d+)", status)[1]) for status in statuses) / 1000
+    return max(node.memory_info().rss for node in nodes_of(os.getpid())) / 1e6
 
 
 def soak(slots):

@@ -4,13 +4,13 @@ import os
 import random
 import signal
 import socket
-import subprocess
-import sys
-from pathlib import Path
 
+import loky
 import numpy as np
+import psutil
 import pytest
 from daemons import problems
+from daemons.cluster import until
 
 import rootmesh
 from rootmesh import children
@@ -18,39 +18,59 @@ from rootmesh import children
 NODES = 3
 
 
-@pytest.fixture(params=["forked", pytest.param("one by one", marks=pytest.mark.slow)])
+@pytest.fixture(params=["preloaded", pytest.param("as on macOS", marks=pytest.mark.slow)])
 def either_start(request, monkeypatch):
-    if request.param == "one by one":
-        monkeypatch.setattr(children, "can_adopt", lambda: False)
+    if request.param == "as on macOS":
+        monkeypatch.setattr(children, "_PRELOAD", False)
 
 
-def test_each_node_is_a_child_with_random_numbers_of_its_own(either_start):
-    def observe(agent, x, rng):
-        return [np.random.random(), random.random(), os.getpid() / 1e9, os.getppid() / 1e9]
-
+def first_observations(function, dimension):
     scenario = rootmesh.scenario(
-        problem={"kind": "root", "function": observe, "dimension": 4},
+        problem={"kind": "root", "function": function, "dimension": dimension},
         network={"kind": "ring", "agents": NODES},
         algorithm={"name": "dsaa", "step": {"scale": 1, "power": 0}},
         slots=1,
     )
-    *own, parents = rootmesh.run(scenario, processes=NODES).estimates.T
+    return rootmesh.run(scenario, processes=NODES).estimates
+
+
+def test_each_node_is_a_process_with_random_numbers_of_its_own(either_start):
+    def observe(agent, x, rng):
+        grandparent = psutil.Process().parent().ppid()
+        return [np.random.random(), random.random(), os.getpid() / 1e9, grandparent / 1e9]
+
+    *own, launchers = first_observations(observe, 4).T
     assert [len(set(column)) for column in own] == [NODES] * 3
-    np.testing.assert_allclose(parents * 1e9, os.getpid())
+    np.testing.assert_allclose(launchers * 1e9, os.getpid())
 
 
-def test_the_program_adopts_no_orphans_after_a_run():
-    rootmesh.run(problems.scenario(slots=1), processes=2)
-    leave_an_orphan = """
-import os
-if os.fork() == 0:
-    input()
-    print(os.getppid())
-"""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", leave_an_orphan], **pipes) as parent:
-        parent.wait()
-        assert int(parent.communicate(b"\n")[0]) != os.getpid()
+def test_nodes_have_one_blas_thread_whatever_the_library(monkeypatch):
+    names = ["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
+    for name in names:
+        monkeypatch.setenv(name, "7")
+    estimates = first_observations(lambda agent, x, rng: [int(os.environ[n]) for n in names], 3)
+    np.testing.assert_array_equal(estimates, 1)
+
+
+def test_a_file_that_the_function_leaves_open_is_flushed(tmp_path):
+    (tmp_path / "f.py").write_text(
+        "log = open(__file__ + '.log', 'a')\n"
+        "def observe(agent, x, rng):\n"
+        "    print(agent, file=log)\n"
+        "    return -x\n"
+    )
+    first_observations(f"{tmp_path}/f.py:observe", 1)
+    assert set((tmp_path / "f.py.log").read_text().split()) == {"0", "1", "2"}
+
+
+def test_there_are_as_many_nodes_as_a_quota_allows_cores(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)), raising=False)
+    monkeypatch.setattr(loky.backend.context, "_cpu_count_cgroup", lambda cores: 3)
+    seats = set()
+    scenario = problems.scenario(agents=6, slots=1)
+    rootmesh.run(scenario, watch=lambda snapshot: seats.add(len(snapshot.states)))
+    assert seats == {3}
 
 
 @pytest.mark.slow
@@ -66,22 +86,23 @@ def test_a_program_that_ignores_its_children_and_times_out_its_sockets_can_run()
 
 
 def test_an_interrupted_start_leaves_no_process(either_start, monkeypatch):
-    def brief_and_interrupt(*arguments):
-        brief(*arguments)
+    def start_and_interrupt(*arguments):
+        start(*arguments)
+        until(lambda: len(descendants() - before) > NODES)
+        started.update(descendants() - before)
         raise KeyboardInterrupt
 
-    def own_children():
-        listings = Path("/proc/self/task").glob("*/children")
-        return {pid for listing in listings for pid in listing.read_text().split()}
+    def descendants():
+        return {process.pid for process in psutil.Process().children(recursive=True)}
 
-    brief, before = children._brief, own_children()
-    monkeypatch.setattr(children, "_brief", brief_and_interrupt)
+    start, before, started = children.Children.start, descendants(), set()
+    monkeypatch.setattr(children.Children, "start", start_and_interrupt)
     with pytest.raises(KeyboardInterrupt):
         rootmesh.run(problems.scenario(), processes=NODES)
-    assert own_children() <= before
+    assert not any(map(psutil.pid_exists, started))
 
 
-def test_an_interpreter_that_cannot_start_fails_the_run(either_start, monkeypatch):
+def test_an_interpreter_that_cannot_start_fails_the_run(monkeypatch):
     monkeypatch.setattr(children, "_BOOT", "raise SystemExit(7)")
     with pytest.raises(rootmesh.RunError, match="exit code 7"):
         rootmesh.run(problems.scenario(), processes=2)

@@ -14,12 +14,26 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from rootmesh.core.block import Position
 from rootmesh.core.orders import Ask, Parcel, Steering, Window
 from rootmesh.transport import messages, peer_wire, wire
+from rootmesh.transport.software import Software
 
 RUN = b"12345678"
 STEERING = Steering(np.ones(2), np.ones(2), None, np.eye(2), 1.0, 2.0, None)
 MESSAGES = [
     messages.Beat(1, 2, True, 0.0),
-    messages.Hello(1, {"a": "b"}, "tcp://h:1", "x", None, None, True, RUN, 0, Position(), []),
+    messages.Hello(
+        1,
+        {"a": "b"},
+        Software("2", {"f": "0"}),
+        "tcp://h:1",
+        "x",
+        None,
+        None,
+        True,
+        RUN,
+        0,
+        Position(),
+        [],
+    ),
     messages.Answer(1, 2, {"total": np.ones((2, 3)), "present": 2}, 0, 0),
     messages.Welcome(1, RUN, ["a", "b"], [0, 1], 1),
     messages.Directory(1, 1, [(0, "tcp://h:1")]),

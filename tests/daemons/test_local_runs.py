@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from daemons import problems
 from daemons.cluster import FUNCTION, is_running, until
@@ -187,19 +188,41 @@ def test_a_killed_run_leaves_no_process_and_resumes_exactly(cluster, group):
 
 
 @slow
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_child_that_is_killed_or_frozen_is_absent(cluster, number):
+def test_a_child_that_is_killed_is_started_again(cluster):
     cluster.write(slots=300, period=0.005)
     command, children = start_run(cluster, "--out", "out")
-    os.kill(children[0], number)
+    os.kill(children[0], signal.SIGKILL)
+    assert "started again" in command.ends(0, 1)
+    result = cluster.result()
+    assert result["absent"] == [] and not any(map(is_running, children))
+    np.testing.assert_allclose(result["estimate"], problems.DIRECTION, atol=0.1)
+
+
+@slow
+def test_a_frozen_child_is_absent_after_a_deadline_that_is_given(cluster):
+    cluster.write(slots=300, period=0.005, deadline=2)
+    command, children = start_run(cluster, "--out", "out")
+    os.kill(children[0], signal.SIGSTOP)
     command.ends(0, 1)
     assert cluster.result()["absent"] == ["0"] and not any(map(is_running, children))
 
 
 @slow
-def test_a_run_whose_children_all_die_fails(cluster):
+def test_a_killed_run_leaves_no_frozen_process(cluster):
     cluster.write(slots=100_000, period=0.01)
     command, children = start_run(cluster, "--out", "out")
-    for child in children:
-        os.kill(child, signal.SIGKILL)
+    server = psutil.Process(children[0]).ppid()
+    os.kill(children[0], signal.SIGSTOP)
+    command.kill()
+    until(lambda: not any(map(is_running, [server, *children])))
+
+
+@slow
+def test_a_run_whose_fork_server_is_killed_fails_and_resumes_exactly(cluster):
+    cluster.write(slots=300, period=0.01)
+    command, children = start_run(cluster, "--out", "out")
+    psutil.Process(children[0]).parent().kill()
     assert "signal 9" in command.ends(3)
+    until(lambda: not any(map(is_running, children)))
+    cluster.rootmesh("run", "s.toml", "--out", "out", "--resume").ends(0, 1)
+    cluster.assert_matches_simulator()

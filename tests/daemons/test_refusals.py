@@ -9,6 +9,7 @@ import zmq
 from daemons.cluster import PATIENCE, Cluster
 
 from rootmesh.cli import main
+from rootmesh.threads import ONE_BLAS_THREAD
 from rootmesh.transport import addresses, wire
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.keys import Key, read_key, write_new_key
@@ -31,7 +32,8 @@ def waiting(tmp_path_factory):
 @pytest.fixture
 def refusal(waiting, monkeypatch, capsys):
     monkeypatch.chdir(waiting.folder)
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    for name, value in ONE_BLAS_THREAD.items():  # Or the command would set them for good.
+        monkeypatch.setenv(name, value)
 
     def refusal(command, *more):
         where = "--coordinator" if command == "node" else "--bind"
@@ -61,7 +63,7 @@ def test_a_node_is_told_what_is_wrong(refusal, more, cause):
 def test_another_protocol_version(refusal, monkeypatch):
     monkeypatch.setattr(wire, "VERSION", 99)
     monkeypatch.setattr(wire, "PREAMBLE", b"RM" + (99).to_bytes(2))
-    assert "speaks protocol version 2, and this node version 99" in refusal("node")
+    assert "speaks protocol version 3, and this node version 99" in refusal("node")
 
 
 def test_a_taken_port(refusal, waiting):

@@ -200,13 +200,15 @@ class World:
         for _ in range(1 + (self.random.random() < self.duplicates)):
             self.at(due, lambda: receiver.post(handle))
 
-    def start_coordinator(self, wait=None):
+    def start_coordinator(self, wait=None, own_nodes=False):
         if files := self.disks.get(HUB):
             checkpoints = Checkpoints.read(files)
         else:
             checkpoints = new_run(self.scenario, self.network, self.seats)
         term = self.random.getrandbits(62) + 1
-        machine = Coordinator(self.scenario, self.network, checkpoints, Rules(wait), term)
+        machine = Coordinator(
+            self.scenario, self.network, checkpoints, Rules(wait, own_nodes), term
+        )
         self.coordinator = CoordinatorProcess(self, HUB, machine)
 
     def start_node(self, host, **options):

@@ -1,0 +1,47 @@
+"""Notes on nodes whose software differs. They are let in, as each may need a driver of its own."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rootmesh.coordinator.seating import Member, Seating
+from rootmesh.transport.software import Software
+
+
+class Differences:
+    def __init__(self, own: Software, seating: Seating) -> None:
+        self._own, self._seating = own, seating
+        self._by_version: dict[str, set[int]] = defaultdict(set)
+        self._by_digest: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+        """The seats that have had each NumPy version and, for each setting, each file."""
+
+    def record(self, member: Member) -> None:
+        """Call for every node that takes part. It counts even if another replaces it later."""
+        assert member.seat is not None
+        software = member.hello.software
+        self._by_version[software.numpy].add(member.seat)
+        for key, digest in software.files.items():
+            self._by_digest[key][digest].add(member.seat)
+
+    def notes(self) -> Iterator[str]:
+        for key, groups in self._by_digest.items():
+            if key in self._own.files:
+                usual, whose = self._own.files[key], "the coordinator's"
+            else:
+                usual = max(groups, key=lambda digest: len(groups[digest]))
+                whose = f"that of {self._agents(groups[usual])}"
+            if others := {seat for d, seats in groups.items() if d != usual for seat in seats}:
+                yield f"For {self._agents(others)}, the file that {key} names differs from {whose}."
+        versions = [
+            f"{version} for {self._agents(seats)}"
+            for version, seats in sorted(self._by_version.items())
+            if version != self._own.numpy
+        ]
+        if versions:
+            yield (
+                f"NumPy is {self._own.numpy} on the coordinator, but {' and '.join(versions)}. "
+                "Its random numbers can differ between versions, so the same seed may give "
+                "another answer elsewhere."
+            )
+
+    def _agents(self, seats: set[int]) -> str:
+        return self._seating.agents(sorted(seats))
