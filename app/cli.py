@@ -15,6 +15,7 @@ _EXIT_CODES = "exit codes: 0 converged, 1 ran but did not converge, 2 bad input,
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    sys.stdout = sys.stdout or io.StringIO()  # It is None if the command began with it closed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may lack a name's letters.
     arguments = _parser().parse_args(argv)

@@ -172,6 +172,11 @@ def test_results_are_saved_though_standard_output_is_full(write, tmp_path):
     assert done.stderr == b"rootmesh: Cannot write to standard output: No space left on device.\n"
 
 
+def test_a_run_needs_no_standard_output(write, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", None)
+    assert main(["simulate", write()]) == 0
+
+
 def test_ascii_output_gets_escapes(write, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     names = 'network.agents=["Zürich", "Genève"]'
