@@ -120,12 +120,13 @@ class PcaProblem(Problem):
         """Divide each component's step by the variance left for it, so that units drop out."""
         components = self._components(situation)
         spectrum = yield from self._spectrum(situation)
-        remaining, largest = yield from self._remaining(components, situation)
+        variance, remaining, largest = yield from self._remaining(components, situation)
         # An agent that is off the earlier components does not take them out in full.
         leak = remaining[0] * min(1.0, situation.disagreement) ** 2 + spectrum.rounding
         leak = leak * (np.arange(len(components)) > 0)
         gains = 1 / np.where(remaining + leak > 0, remaining + leak, 1)
-        settled = remaining[0] - np.cumsum(np.insert(spectrum.values, 0, 0))[: len(components)]
+        settled = variance - np.cumsum(np.insert(spectrum.values, 0, 0))[: len(components)]
+        settled = np.minimum(settled, remaining[0])
         shares = [
             spectrum.gap(j) / left for j, left in enumerate(settled) if left > spectrum.rounding
         ]
@@ -149,7 +150,7 @@ class PcaProblem(Problem):
         answers = yield Ask("products", {"vectors": apart})
         images = np.sum([answer["products"] for answer in answers], axis=0) / situation.present
         variances = np.einsum("ij,ij->i", images, apart)
-        total = (yield from self._remaining(components, situation))[0][0]
+        total = (yield from self._remaining(components, situation))[0]
         ratios = variances / (total or 1)
         if "rows_per_agent" in facts:  # Rows are weighted as though every agent were present.
             variances *= situation.present / len(self.network.names)
@@ -181,11 +182,14 @@ class PcaProblem(Problem):
 
     def _remaining(
         self, components: Floats, situation: Situation
-    ) -> Inquiry[tuple[Floats, Floats]]:
-        """The variance left for each component: the agents' mean, and the most at any one."""
+    ) -> Inquiry[tuple[float, Floats, Floats]]:
+        """The total variance, and that left for each component: its mean, and the most anywhere."""
         answers = yield Ask("remaining", {"vectors": _orthonormal(components)})
-        total = np.sum([answer["total"] for answer in answers], axis=0)
-        return total / situation.present, np.max([answer["largest"] for answer in answers], axis=0)
+        variance, sizes = (
+            np.sum([answer[key] for answer in answers], axis=0) / situation.present
+            for key in ("variance", "sizes")
+        )
+        return float(variance), sizes, np.max([answer["largest"] for answer in answers], axis=0)
 
 
 def _orthonormal(rows: Floats) -> Floats:

@@ -11,6 +11,10 @@ from rootmesh.core.problems.pca_rows import FollowedRows, GaussianStream, HeldRo
 from rootmesh.core.scenario import PcaSettings, Scenario
 from rootmesh.topologies.arrays import Floats
 
+_MOST_PER_EIGENVALUE = 10
+"""Without sampling, only the greatest eigenvalue limits the step. The total variance is a safe
+stand-in for it, but with many columns a far too cautious one."""
+
 
 class LocalPca(LocalProblem):
     def __init__(
@@ -18,6 +22,8 @@ class LocalPca(LocalProblem):
     ) -> None:
         super().__init__(scenario, names, span, own_data)
         assert isinstance(scenario.problem, PcaSettings)
+        self._components = scenario.problem.components
+        self._sampled = scenario.problem.covariance is not None or bool(scenario.problem.batch)
         self._rows: Rows
         if scenario.problem.covariance is not None:
             self._rows = GaussianStream(scenario.problem, span, self.draws)
@@ -32,21 +38,22 @@ class LocalPca(LocalProblem):
 
     def observe(self, x: Floats, slot: int, perturbation: float) -> Floats:
         """O = Ax − (xᵀAx)x with A = UᵀU. Each later component sees U less the earlier ones."""
-        rows = self._rows.in_slot(slot)
-        components = x.reshape(len(x), -1, rows.shape[2])
-        observed = np.empty_like(components)
-        for index in range(components.shape[1]):
-            vector, pull = components[:, index], observed[:, index]
-            scores = np.einsum("abc,ac->ab", rows, vector)
-            np.einsum("abc,ab->ac", rows, scores, out=pull)
-            pull -= np.einsum("ab,ab->a", scores, scores)[:, None] * vector
-            if index + 1 < components.shape[1]:
-                rows = rows - scores[:, :, None] * vector[:, None, :]
-        return observed.reshape(x.shape)
+        components = x.reshape(len(x), self._components, -1)
+        earlier = range(self._components - 1)
+        # Component j sees U P₁ … Pⱼ₋₁, where Pᵢ = I − xᵢxᵢᵀ. Applying the P to vectors spares U.
+        vectors = components.copy() if earlier else components
+        for index in reversed(earlier):
+            _take_out(components[:, index], vectors[:, index + 1 :])
+        images = self._rows.times(vectors, slot)
+        variances = np.einsum("akc,akc->ak", images, vectors)
+        for index in earlier:
+            _take_out(components[:, index], images[:, index + 1 :])
+        images -= variances[:, :, None] * components
+        return images.reshape(x.shape)
 
     def answer(self, topic: str, arguments: Record) -> Record:
         if topic == "products":
-            return self._products(arguments["vectors"])
+            return {"products": self._rows.total(self.present).times(arguments["vectors"][None])[0]}
         if topic == "remaining":
             return self._remaining(arguments["vectors"])
         assert isinstance(self._rows, HeldRows)
@@ -54,23 +61,26 @@ class LocalPca(LocalProblem):
             return self._rows.census()
         return {name: part[self.present] for name, part in self._rows.moments().items()}
 
-    def _present_factors(self) -> tuple[Floats, int]:
-        """The present agents' factors, and how many agents each stands for."""
-        factors = self._rows.factors()
-        if isinstance(self._rows, GaussianStream):
-            return factors, len(self.present)
-        return factors[self.present], 1
-
-    def _products(self, vectors: Floats) -> Record:
-        factors, agents = self._present_factors()
-        rows = factors.reshape(-1, factors.shape[2])
-        return {"products": agents * (vectors @ rows.T) @ rows}
-
     def _remaining(self, vectors: Floats) -> Record:
-        """The variance that is left before each of these orthonormal vectors is taken out."""
-        factors, agents = self._present_factors()
-        left = np.empty((len(factors), len(vectors)))
-        for index, vector in enumerate(vectors):
-            left[:, index] = np.einsum("abc,abc->a", factors, factors)
-            factors = factors - (factors @ vector)[:, :, None] * vector
-        return {"total": agents * left.sum(axis=0), "largest": left.max(axis=0, initial=0)}
+        """The variance that is left before each of these orthonormal vectors is taken out.
+
+        `sizes` and `largest` are for choosing a step, and are capped.
+        """
+        covariances, earlier = self._rows.covariances(), vectors[None, :-1]
+        taken = (covariances.times(earlier) * earlier).sum(axis=2).cumsum(axis=1)
+        left = (covariances.traces()[:, None] - np.insert(taken, 0, 0, axis=1)).clip(0)
+        left = np.broadcast_to(left, (len(self.span), len(vectors)))[self.present]
+        sizes = left
+        if not self._sampled and vectors.shape[1] > _MOST_PER_EIGENVALUE:
+            most = _MOST_PER_EIGENVALUE * covariances.greatest_eigenvalues[self.present]
+            sizes = np.minimum(left, most[:, None])
+        return {
+            "variance": left[:, 0].sum(),
+            "sizes": sizes.sum(axis=0),
+            "largest": sizes.max(axis=0, initial=0),
+        }
+
+
+def _take_out(direction: Floats, vectors: Floats) -> None:
+    """v ← v − (v · d) d, for each agent's direction and each of its vectors."""
+    vectors -= np.einsum("akc,ac->ak", vectors, direction)[:, :, None] * direction[:, None]

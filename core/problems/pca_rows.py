@@ -1,8 +1,8 @@
-"""Where PCA's rows come from. Each source gives arrays of shape (agents, rows, columns)."""
+"""Where PCA's rows come from."""
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,16 @@ import numpy as np
 from rootmesh.core import limits
 from rootmesh.core.data import census
 from rootmesh.core.data.holdings import load_holdings
-from rootmesh.core.draws import Draws, Occasion, Purpose
+from rootmesh.core.draws import Draws, Occasion, Purpose, RowGenerator
 from rootmesh.core.errors import InputError
 from rootmesh.core.orders import Record
+from rootmesh.core.problems.covariances import Covariances, Factors, Matrices
 from rootmesh.core.scenario import PcaSettings, Scenario
-from rootmesh.topologies.arrays import Floats
+from rootmesh.topologies.arrays import Floats, Ints
 
 _IDLE_SECONDS = 0.02
+_PIECE_FLOATS = 1 << 20
+"""Batches are drawn in pieces of at most this size."""
 
 
 class Rows(ABC):
@@ -26,11 +29,42 @@ class Rows(ABC):
         """Take in the pooled mean and scale."""
 
     @abstractmethod
-    def factors(self) -> Floats:
-        """Rows that stand for all that an agent has: a stack for each agent, or one for all."""
+    def covariances(self) -> Covariances:
+        """UᵀU over all that an agent has: one for each agent, or one that all share."""
 
     @abstractmethod
-    def in_slot(self, slot: int) -> Floats: ...
+    def total(self, agents: Ints) -> Covariances:
+        """The sum of these agents' covariances."""
+
+    @abstractmethod
+    def times(self, vectors: Floats, slot: int) -> Floats:
+        """UᵀU times each agent's vectors, where U holds the rows that it sees in this slot."""
+
+
+class Batches:
+    """Random rows for each agent in each slot."""
+
+    def __init__(self, size: int, span: range, draws: Draws) -> None:
+        self.size, self._agents, self._draws = size, np.arange(span.start, span.stop), draws
+
+    def times(
+        self,
+        vectors: Floats,
+        slot: int,
+        draw: Callable[[RowGenerator, slice, tuple[int, int]], Floats],
+    ) -> Floats:
+        """`draw` gives the rows of a slice of the agents, for a shape (agents, rows)."""
+        images, columns = np.zeros_like(vectors), vectors.shape[2]
+        length = min(self.size, _PIECE_FLOATS // columns)
+        together = _PIECE_FLOATS // (length * columns)
+        for first in range(0, len(vectors), together):
+            part = slice(first, first + together)
+            agents = self._agents[part]
+            rng = self._draws.rows(Occasion(Purpose.OBSERVATION, slot), agents)
+            for start in range(0, self.size, length):
+                rows = draw(rng, part, (len(agents), min(length, self.size - start)))
+                images[part] += Factors(rows).times(vectors[part])
+        return images
 
 
 def covariance_factor(covariance: Any, standardize: bool) -> Floats:
@@ -61,18 +95,23 @@ def covariance_factor(covariance: Any, standardize: bool) -> Floats:
 class GaussianStream(Rows):
     def __init__(self, settings: PcaSettings, span: range, draws: Draws) -> None:
         self._factor = covariance_factor(settings.covariance, settings.standardize)
-        self._batch = settings.batch or 1
-        self._agents, self._draws = np.arange(span.start, span.stop), draws
+        self._batches = Batches(settings.batch or 1, span, draws)
+        self._covariance = (self._factor.T @ self._factor)[None]
 
-    def factors(self) -> Floats:
-        return self._factor[None]
+    def covariances(self) -> Covariances:
+        return Matrices(self._covariance)
 
-    def in_slot(self, slot: int) -> Floats:
-        shape = (len(self._agents), self._batch, len(self._factor))
-        rng = self._draws.rows(Occasion(Purpose.OBSERVATION, slot), self._agents)
-        white = rng.standard_normal(shape).reshape(-1, shape[2])
-        rows: Floats = white @ (self._factor / self._batch**0.5)
-        return rows.reshape(shape)
+    def total(self, agents: Ints) -> Covariances:
+        return Matrices(len(agents) * self._covariance)
+
+    def times(self, vectors: Floats, slot: int) -> Floats:
+        return self._batches.times(vectors, slot, self.draw)
+
+    def draw(self, rng: RowGenerator, agents: slice, shape: tuple[int, int]) -> Floats:
+        columns = len(self._factor)
+        white = rng.standard_normal((*shape, columns)).reshape(-1, columns)
+        rows: Floats = white @ (self._factor / self._batches.size**0.5)
+        return rows.reshape(*shape, columns)
 
 
 class HeldRows(Rows):
@@ -85,14 +124,15 @@ class HeldRows(Rows):
         self._triangles = [np.empty((0, columns + 1))] * agents
         self._counts = np.zeros(agents, np.int64)
         self._facts: Record = {}
-        self._factors: Floats | None = None
+        self._covariances: Covariances | None = None
+        self._total: tuple[Ints, Covariances] | None = None
 
     def absorb(self, agent: int, rows: Floats) -> None:
         if len(rows):
             stack = np.vstack([self._triangles[agent], np.insert(rows, 0, 1, axis=1)])
             self._triangles[agent] = np.asarray(np.linalg.qr(stack, mode="r"))
             self._counts[agent] += len(rows)
-            self._factors = None
+            self._covariances = self._total = None
 
     @abstractmethod
     def census(self) -> Record: ...
@@ -103,20 +143,29 @@ class HeldRows(Rows):
         return {"counts": self._counts, "means": means, "squares": (stacks[:, 1:, 1:] ** 2).sum(1)}
 
     def prepare(self, facts: Record) -> None:
-        self._facts, self._factors = facts, None
+        self._facts = facts
+        self._covariances = self._total = None
 
-    def factors(self) -> Floats:
-        if self._factors is None:
-            stacks, facts = self._stacked(), self._facts
-            centred = stacks[:, :, 1:] - stacks[:, :, :1] * facts["mean"]
-            self._factors = centred * (facts["weights"] / np.sqrt(facts["rows_per_agent"]))
-        return self._factors
+    def covariances(self) -> Covariances:
+        if self._covariances is None:
+            facts, columns = self._facts, len(self._facts["mean"])
+            # Form and depth follow from the facts, so that packing does not change the rounding.
+            square = 2 * facts["rows_per_agent"] >= columns
+            stacks = self._stacked(columns + 1 if square else 1)
+            rows = stacks[:, :, 1:] - stacks[:, :, :1] * facts["mean"]
+            rows *= facts["weights"] / np.sqrt(facts["rows_per_agent"])
+            self._covariances = (
+                Matrices(rows.transpose(0, 2, 1) @ rows) if square else Factors(rows)
+            )
+        return self._covariances
 
-    def in_slot(self, slot: int) -> Floats:
-        return self.factors()
+    def total(self, agents: Ints) -> Covariances:
+        if self._total is None or not np.array_equal(self._total[0], agents):
+            self._total = agents, self.covariances().total(agents)
+        return self._total[1]
 
-    def _stacked(self) -> Floats:
-        depth = max(1, *map(len, self._triangles))
+    def _stacked(self, least_depth: int = 1) -> Floats:
+        depth = max(least_depth, *map(len, self._triangles))
         stacks = np.zeros((len(self._triangles), depth, self._triangles[0].shape[1]))
         for stack, triangle in zip(stacks, self._triangles, strict=True):
             stack[: len(triangle)] = triangle
@@ -140,24 +189,28 @@ class StoredRows(HeldRows):
         for agent, rows in enumerate(holdings.rows):
             self.absorb(agent, rows)
         self._census = census.summarise(holdings)
-        self._batch = scenario.problem.batch
-        self._agents, self._draws = np.arange(span.start, span.stop), draws
+        batch = scenario.problem.batch
+        self._batches = Batches(batch, span, draws) if batch else None
         # The spare row is drawn, with weight zero, by agents that have none.
         spare = np.zeros((1, len(holdings.columns)))
-        self._rows = np.concatenate([*holdings.rows, spare]) if self._batch else spare
+        self._rows = np.concatenate([*holdings.rows, spare]) if batch else spare
         self._firsts = np.cumsum(self._counts) - self._counts
 
     def census(self) -> Record:
         return self._census
 
-    def in_slot(self, slot: int) -> Floats:
-        if self._batch is None:
-            return self.factors()
-        rng = self._draws.rows(Occasion(Purpose.OBSERVATION, slot), self._agents)
-        picks = rng.random((len(self._agents), self._batch)) * self._counts[:, None]
-        rows = self._rows[self._firsts[:, None] + picks.astype(np.int64)] - self._facts["mean"]
-        shares = np.sqrt(self._counts / (self._facts["rows_per_agent"] * self._batch))
-        weighted: Floats = rows * self._facts["weights"] * shares[:, None, None]
+    def times(self, vectors: Floats, slot: int) -> Floats:
+        if self._batches is None:
+            return self.covariances().times(vectors)
+        return self._batches.times(vectors, slot, self._draw)
+
+    def _draw(self, rng: RowGenerator, agents: slice, shape: tuple[int, int]) -> Floats:
+        assert self._batches is not None
+        facts, counts = self._facts, self._counts[agents]
+        picks = (rng.random(shape) * counts[:, None]).astype(np.int64)
+        rows = self._rows[self._firsts[agents, None] + picks] - facts["mean"]
+        shares = np.sqrt(counts / (facts["rows_per_agent"] * self._batches.size))
+        weighted: Floats = rows * facts["weights"] * shares[:, None, None]
         return weighted
 
 
@@ -183,10 +236,10 @@ class FollowedRows(HeldRows):
             "ended": all(follower.ended for follower in self._followers),
         }
 
-    def in_slot(self, slot: int) -> Floats:
+    def times(self, vectors: Floats, slot: int) -> Floats:
         if not self._take() and not self._paced and not self._followers[0].ended:
             threading.Event().wait(_IDLE_SECONDS)  # Or all slots would pass before the next row.
-        return self.factors()
+        return self.covariances().times(vectors)
 
     def _take(self) -> bool:
         before = self._counts.sum()

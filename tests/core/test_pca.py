@@ -1,9 +1,13 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from cases import eigenvectors, errors_up_to_sign, rotated
 
 import rootmesh
+from rootmesh.core.problems import pca_rows
+from rootmesh.core.problems.pca_local import LocalPca
 from rootmesh.core.problems.pca_rows import GaussianStream
 
 POLLUTANTS = ["PM2.5", "PM10", "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP"]
@@ -97,6 +101,50 @@ def test_many_columns():
     assert result.error == pytest.approx(errors_up_to_sign(result, eigenvectors(rows)[0]).max())
 
 
+def test_many_columns_of_noise_do_not_hold_the_step_back():
+    rows = np.random.default_rng(0).normal(size=(4000, 200))
+    rows[:, 7] *= 1.6
+    result = pca({"kind": "ring", "agents": 4}, None, data=rows)
+    assert result.converged and result.slots < 1500
+    assert errors_up_to_sign(result, eigenvectors(rows)[0]).max() < 0.03
+
+
+def local_half(span, agents, **problem):
+    scenario = rootmesh.scenario(problem={"kind": "pca", **problem}, network="ring")
+    local = LocalPca(scenario, [str(agent) for agent in range(agents)], span, None)
+    width = np.shape(problem.get("data", problem.get("covariance")))[-1]
+    local.prepare({"mean": np.zeros(width), "weights": np.ones(width), "rows_per_agent": 1})
+    return local
+
+
+@pytest.mark.parametrize("rows_per_agent", [1, 100])
+def test_each_component_sees_the_rows_less_the_earlier_components(rows_per_agent):
+    rng = np.random.default_rng(0)
+    data, x = rng.normal(size=(2, 8, 5)), rng.normal(size=(2, 3, 5))
+    local = local_half(range(2), 2, data=data, components=3)
+    local.prepare(local.facts | {"rows_per_agent": rows_per_agent})
+    observed = local.observe(x.reshape(2, 15), 1, 0).reshape(x.shape)
+    for rows, vectors, found in zip(data / rows_per_agent**0.5, x, observed, strict=True):
+        for vector, pull in zip(vectors, found, strict=True):
+            scores = rows @ vector
+            np.testing.assert_allclose(pull, rows.T @ scores - scores @ scores * vector)
+            rows = rows - np.outer(scores, vector)
+
+
+@pytest.mark.parametrize("problem", [{"covariance": np.diag([18, 8, 2])}, {"data": [AXES] * 40}])
+def test_large_batches_are_drawn_in_pieces_that_no_packing_changes(problem, monkeypatch):
+    monkeypatch.setattr(pca_rows, "_PIECE_FLOATS", 60_000)
+    x, local = np.full((40, 3), 0.1), local_half(range(40), 40, batch=50_000, **problem)
+    tracemalloc.start()
+    observed = local.observe(x, 1, 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40 * 50_000 * 3 * 8 / 10
+    np.testing.assert_allclose(observed.mean(axis=0), [1.772, 0.772, 0.172], rtol=0.02)
+    few = local_half(range(7, 9), 40, batch=50_000, **problem)
+    np.testing.assert_array_equal(few.observe(x[:2], 1, 0), observed[7:9])
+
+
 def test_a_growing_file_is_followed(tmp_path):
     rng = np.random.default_rng(3)
     early, late = rng.normal(size=(40, 2)) * [2, 1], rng.normal(size=(400, 2)) * [1, 4] + 3
@@ -141,13 +189,13 @@ def test_bad_problems_are_refused(problem, message):
 @pytest.mark.parametrize("leading", [[20, 10], [10, 9]])
 def test_a_stream_is_nearly_as_good_as_pooling_its_samples(leading, monkeypatch):
     covariance, vectors = rotated(leading + TAIL)
-    in_slot, samples = GaussianStream.in_slot, []
+    draw, samples = GaussianStream.draw, []
 
-    def recorded(self, slot):
-        samples.append(in_slot(self, slot))
+    def recorded(*arguments):
+        samples.append(draw(*arguments))
         return samples[-1]
 
-    monkeypatch.setattr(GaussianStream, "in_slot", recorded)
+    monkeypatch.setattr(GaussianStream, "draw", recorded)
     ratios = []
     for seed in range(10):
         samples.clear()
