@@ -5,35 +5,40 @@ import numpy as np
 from rootmesh.core.orders import Ask, Inquiry, Record
 from rootmesh.core.problems.base import Assessment, Situation
 from rootmesh.core.regression.basis import Basis
-from rootmesh.core.regression.solving import solve_ridge
-from rootmesh.core.regression.sums import pooled
+from rootmesh.core.regression.solving import null_space, solve_ridge
+from rootmesh.core.regression.sums import ask_totals
+from rootmesh.core.regression.trend import involved
 from rootmesh.core.review import norm
 from rootmesh.topologies.arrays import Floats
+from rootmesh.topologies.names import a_few
 
 _AGENTS_TRIED = 32
 """Those whose predictions are worst on average are then compared row by row."""
 _MARGIN = 0.5
 """New inputs can fare a little worse than any training row."""
+_EXACTLY_DEPENDENT = 1e-9
+"""A combination of features that stays below this in every row has no bearing on the fit."""
 
 
 def locate_fit(
     facts: Record, situation: Situation, ridge: float, tolerance: float
 ) -> Inquiry[Assessment]:
     """Weights within the tolerance must also predict within it, in spreads of the target."""
-    totals = yield Ask("totals")
-    sums = pooled(totals, facts["rows"])
+    sums, present = yield from ask_totals()
     if not sums.rows:
         return Assessment(None, flaw="No present agent holds a row. Bring back one that does.")
     weights = solve_ridge(sums.gram, sums.cross, ridge)
     solution = weights.T.ravel()
     centre = situation.centre.reshape(weights.T.shape).T
     residual = norm(sums.cross - sums.gram @ centre - ridge * centre) / situation.present
+    if not ridge and (flaw := (yield from _undetermined(facts, sums.gram, weights))):
+        return Assessment(solution, residual=residual, flaw=flaw)
     allowed = tolerance * max(1.0, norm(solution))
     if max(norm(situation.centre - solution), situation.disagreement / 2) > allowed:
         return Assessment(solution, residual=residual)
 
     blocks = yield Ask("estimates")
-    estimates = [b["estimates"][t["present"]] for b, t in zip(blocks, totals, strict=True)]
+    estimates = [block["estimates"][own] for block, own in zip(blocks, present, strict=True)]
     errors = np.concatenate(estimates) - solution
     if np.linalg.norm(errors, axis=1).max() > allowed:
         return Assessment(solution, residual=residual)
@@ -51,6 +56,20 @@ def locate_fit(
             "Run more slots, or raise `ridge` or the tolerance."
         )
     return Assessment(solution, uncertainty, residual, flaw)
+
+
+def _undetermined(facts: Record, gram: Floats, weights: Floats) -> Inquiry[str | None]:
+    """Features that suit all rows can be nearly dependent on those of fewer agents."""
+    if not (null := null_space(gram)).size:
+        return None
+    answers = yield Ask("row check", {"weights": weights, "errors": null})
+    if max(answer["gap"] for answer in answers) <= _EXACTLY_DEPENDENT:
+        return None
+    inputs = a_few(facts["inputs"], involved(Basis.from_record(facts["basis"]), null))
+    return (
+        f"The present agents' rows can hardly tell these inputs apart: {inputs}. "
+        "Bring the other agents back, use fewer `columns`, or set `ridge`."
+    )
 
 
 def row_check(basis: Basis, question: Record, rows: Floats) -> Record:

@@ -5,7 +5,7 @@ import numpy as np
 from rootmesh.core.orders import Ask, Inquiry, Record
 from rootmesh.core.regression.basis import Basis
 from rootmesh.core.regression.model import Model
-from rootmesh.core.regression.sums import pooled
+from rootmesh.core.regression.sums import ask_totals
 from rootmesh.topologies.arrays import Floats, Ints
 
 _BINS = 32
@@ -18,8 +18,7 @@ _TARGET_REACH = 5
 
 def measure_fit(model: Model, facts: Record) -> Inquiry[Record]:
     """The errors in the targets' units, and under `fit` what pictures of them need."""
-    totals = yield Ask("totals")
-    sums, weights = pooled(totals, facts["rows"]), model.weights
+    (sums, _), weights = (yield from ask_totals()), model.weights
     squares = sums.squares + np.einsum("ij,ij->j", weights, sums.gram @ weights - 2 * sums.cross)
     reach = _RESIDUAL_REACH * np.sqrt(np.maximum(squares / max(1, sums.rows), 1e-12))
     scaled_ends = (facts["target_ends"] - model.target_mean) / model.target_scale

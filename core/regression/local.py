@@ -81,9 +81,12 @@ class LocalRegression(LocalProblem):
                 return summarise(self._training) | {"held_out": sum(map(len, self._held_out))}
             case "below":
                 return {"counts": rows_below(self._rows_of(training), arguments["edges"])}
+            case "size of sums":
+                diagonals = np.hstack([self.gram.diagonal(axis1=1, axis2=2), self._squares])
+                sizes = np.ceil(diagonals[self.present].max(axis=1))
+                return {"size": int(sizes.sum()), "present": self.present}
             case "totals":
-                totals = block_total(map(self._own_sums, self.present), self.facts["rows"])
-                return totals | {"present": self.present}
+                return block_total(map(self._own_sums, self.present), arguments["size"])
             case "row check":
                 return row_check(self._basis, arguments, self._rows_of(training))
             case "fit":

@@ -96,9 +96,7 @@ class RegressionProblem(Problem):
     def _choose_linear(self, basis: Basis, rows: int) -> Inquiry[tuple[Basis, float]]:
         if (ridge := self._settings.ridge or 0.0) >= LEAST_RIDGE_PER_ROW * rows:
             return basis, ridge
-        sums = yield from ask_sums(basis, rows)
-        change = trend.decorrelating(sums.gram[1:, 1:] / rows)
-        return replace(basis, trend=basis.trend @ change), 0.0
+        return (yield from trend.decorrelated(basis, rows)), 0.0
 
     def _choose_wavelets(self, basis: Basis, rows: int) -> Inquiry[tuple[Basis, float]]:
         sums = yield from ask_sums(basis, rows)
@@ -170,6 +168,11 @@ class RegressionProblem(Problem):
             notes.append(
                 "Inputs left out for being constant or restating others: "
                 f"{a_few(model.inputs, unused)}."
+            )
+        if len(close := trend.nearly_dependent(basis)):
+            notes.append(
+                "Inputs that can hardly be told apart, so that their coefficients hang on the "
+                f"data's last digits: {a_few(model.inputs, close)}."
             )
         if self._linear and model.coefficients.size <= _MOST_COEFFICIENTS_SHOWN:
             for place, target in enumerate(model.targets):

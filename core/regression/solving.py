@@ -29,6 +29,12 @@ def solve_ridge(gram: Floats, cross: Floats, ridge: float, shape: Floats | None 
     return np.asarray(cho_solve((factor, True), cross, check_finite=False), float)
 
 
+def null_space(gram: Floats) -> Floats:
+    """The directions, as columns, that `solve_ridge` leaves at zero when there is no ridge."""
+    values, vectors = np.linalg.eigh(gram)
+    return np.asarray(vectors[:, values <= _NULL * values[-1]], float)
+
+
 def _cholesky(matrix: Floats) -> Floats | None:
     factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
     return None if failed else np.asarray(factor)

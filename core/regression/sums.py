@@ -54,6 +54,15 @@ def ask_sums(basis: Basis, rows: int, thinning: int = 1) -> Inquiry[Sums]:
     return pooled(answers, rows)
 
 
+def ask_totals() -> Inquiry[tuple[Sums, list[Ints]]]:
+    """The present agents' pooled sums, and which agents those are in each block."""
+    # A node may have come back with more rows than the survey saw, and must not overflow the sums.
+    sizes = yield Ask("size of sums")
+    size = sum(answer["size"] for answer in sizes)
+    sums = pooled((yield Ask("totals", {"size": size})), size)
+    return sums, [answer["present"] for answer in sizes]
+
+
 def _unit(rows: int) -> float:
     """No feature or target has a mean square much above 1, so no sum is much above `rows`."""
     return 2.0 ** (rows.bit_length() - 61)
