@@ -1,10 +1,11 @@
 """From a scenario's `[network]` table to its agents and their schedule."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from msgspec import structs
 
 from rootmesh.core import limits
 from rootmesh.core.data import network_files
@@ -21,7 +22,7 @@ from rootmesh.topologies.matrices import from_matrices
 from rootmesh.topologies.measured import ever_linked, measured_schedule
 from rootmesh.topologies.metropolis import metropolis, metropolis_over_time
 from rootmesh.topologies.mixing import measure_mixing
-from rootmesh.topologies.names import a_few, ordered
+from rootmesh.topologies.names import a_few, composed, ordered
 from rootmesh.topologies.schedule import Schedule
 
 _KINDS_WITH_KEY = {
@@ -58,6 +59,8 @@ class Network:
     """Agents that only some of the graph, the data and `network.agents` name."""
     positions: Floats | None
     """Each agent's x and y, where they are known."""
+    notes: list[str] = field(default_factory=list)
+    """What was not used of the network's file."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,9 @@ def build_network(scenario: Scenario, data_names: Sequence[str] | None) -> Netwo
     """The scenario's network, which meets A4 a to c. `data_names` are the agents in the data."""
     settings = scenario.network
     _check_keys(settings)
+    if isinstance(settings.agents, list):
+        settings = structs.replace(settings, agents=[composed(str(n)) for n in settings.agents])
+        scenario = structs.replace(scenario, network=settings)
     if settings.kind == "matrices":
         network = _from_matrices(scenario, data_names)
     elif settings.file is not None:
@@ -107,6 +113,7 @@ def examine_network(network: Network) -> list[Finding]:
         ),
         _gaps_between_uses(schedule, entries),
         _mixing_speed(schedule),
+        *(Finding("note", note) for note in network.notes),
     ]
 
 
@@ -170,7 +177,7 @@ def _from_layout(scenario: Scenario, data_names: Sequence[str] | None) -> Networ
     settings = scenario.network
     listed = [str(name) for name in settings.agents] if isinstance(settings.agents, list) else []
     source = network_files.located(settings.file, scenario.folder)
-    whole = network_files.read_layout(settings.kind, source, data_names or listed)
+    whole, notes = network_files.read_layout(settings.kind, source, data_names or listed)
     usable = ever_linked(whole) if settings.kind == "links" else whole.names
     if not usable:
         raise InputError("network.file has no link that delivers in both directions. List both.")
@@ -193,7 +200,7 @@ def _from_layout(scenario: Scenario, data_names: Sequence[str] | None) -> Networ
     else:
         schedule = Schedule(metropolis(agents, edges))
     left_out = ordered({*left_out, *whole.names}.difference(names))
-    return Network(names, schedule, left_out, layout.positions)
+    return Network(names, schedule, left_out, layout.positions, notes)
 
 
 def _gaps_between_uses(schedule: Schedule, entries: Entries) -> Finding:

@@ -56,6 +56,11 @@ def ordered(names: Iterable[str]) -> list[str]:
     return distinct
 
 
+def composed(name: str) -> str:
+    """An accent can be encoded in two ways, and macOS uses the other one for file names."""
+    return unicodedata.normalize("NFC", name)
+
+
 def lookalike_notes(names: Sequence[str]) -> list[str]:
     """A sentence on names that differ only as two spellings of one would."""
     seen: dict[str, str] = {}

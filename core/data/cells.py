@@ -1,10 +1,8 @@
 """The cells of a text file or worksheet, before any of them has a meaning."""
 
 import csv
-import io
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from rootmesh.core import limits
+from rootmesh.core.data.comments import set_aside
 from rootmesh.core.data.numerals import Strings, flags, is_number
 from rootmesh.core.data.separators import commonest, sample_lines, single_spaced, split_line
 from rootmesh.core.errors import InputError
@@ -29,13 +28,25 @@ class Cells:
     """Each row's line number."""
     widths: Ints
     """How many fields each row had."""
+    skipped: dict[int, str] = field(default_factory=dict)
+    """The reason for each line that is no row."""
+    comments: dict[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def take(self, rows: Ints) -> "Cells":
         columns = [column.take(rows) for column in self.columns]
-        return Cells(self.origin, columns, self.lines[rows], self.widths[rows])
+        return replace(self, columns=columns, lines=self.lines[rows], widths=self.widths[rows])
+
+    def without(self, rows: Ints, reason: str) -> "Cells":
+        """The other rows. These are counted as skipped."""
+        if not len(rows):
+            return self
+        kept = self.take(np.delete(np.arange(len(self)), rows))
+        return replace(
+            kept, skipped=dict.fromkeys(self.lines[rows].tolist(), reason) | self.skipped
+        )
 
     def rows(self, start: int, stop: int) -> list[list[str]]:
         parts = (column[start:stop].to_pylist() for column in self.columns)
@@ -47,8 +58,8 @@ class Cells:
         return np.array(masks, dtype=bool).reshape(len(self.columns), len(self))
 
     def without_empty_rows(self) -> "Cells":
-        used = self.filled().any(axis=0)
-        return self if used.all() else self.take(np.flatnonzero(used))
+        empty = np.flatnonzero(~self.filled().any(axis=0))
+        return self.without(empty, "empty")
 
 
 def check_width(origin: str, width: int) -> None:
@@ -63,27 +74,27 @@ def split_text(
     text: str, origin: str, separator: str, width: int | None = None, first_line: int = 1
 ) -> Cells:
     """Cut text into cells. `width` is the number of columns, if it is known."""
+    text += "\n" if text and not text.endswith("\n") else ""
+    text, skipped, comments = set_aside(text, separator, first_line)
     if separator == " ":
         text = single_spaced(text, width)
     sample = sample_lines(text)
-    if not sample:
-        return _from_rows(origin, [])
     if separator != " " and any(f'{separator} "' in line for line in sample):
         text = text.replace(f'{separator} "', f'{separator}"')  # Arrow wants the quote first.
     usual = commonest(len(split_line(line, separator)) for line in sample)
     check_width(origin, usual)
     try:
-        cells = _parse(text if text.endswith("\n") else text + "\n", origin, separator, usual)
+        cells = _parse(text, origin, separator, usual) if text else from_rows(origin, [])
     except (pa.ArrowInvalid, csv.Error) as error:
         raise InputError(
             f"{origin} cannot be split into fields; check its quotes: {error}"
         ) from None
     spans = np.zeros(len(cells), np.int64)
-    if '"' in text and len(cells) < text.count("\n") + (not text.endswith("\n")):
+    if '"' in text and len(cells) < text.count("\n"):
         for column in cells.columns:
             spans += pc.count_substring(column, "\n").to_numpy()
     lines = first_line + np.arange(len(cells)) + np.cumsum(spans) - spans
-    cells = replace(cells, lines=lines)
+    cells = replace(cells, lines=lines, skipped=skipped, comments=comments)
     _check_quotes(cells, spans, separator, usual)
     stripped = [pc.utf8_trim_whitespace(column) for column in cells.columns]
     return replace(cells, columns=stripped).without_empty_rows()
@@ -93,19 +104,19 @@ def _parse(text: str, origin: str, separator: str, usual: int) -> Cells:
     """Arrow reads the rows of the usual width, and the csv module the others."""
     odd: dict[int, list[str]] = {}
 
-    def set_aside(row: Any) -> str:
+    def keep_odd(row: Any) -> str:
         odd[row.number - 1] = next(csv.reader([row.text], delimiter=separator), [])
         return "skip"
 
     labels = [str(place) for place in range(usual)]
     table = pyarrow.csv.read_csv(
         pa.BufferReader(text.encode()),
-        pyarrow.csv.ReadOptions(column_names=labels, use_threads=False, block_size=1 << 24),
+        pyarrow.csv.ReadOptions(column_names=labels, use_threads=False, block_size=1 << 22),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             newlines_in_values=True,
             ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
+            invalid_row_handler=keep_odd,
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(labels, pa.string())),
     )
@@ -113,7 +124,7 @@ def _parse(text: str, origin: str, separator: str, usual: int) -> Cells:
     columns = [column.combine_chunks() for column in table.columns]
     if not odd:
         return Cells(origin, columns, np.arange(count), np.full(count, usual))
-    others = _from_rows(origin, list(odd.values()), usual)
+    others = from_rows(origin, list(odd.values()), usual)
     columns += [pa.repeat("", count)] * (len(others.columns) - usual)
     joined = [pa.concat_arrays(pair) for pair in zip(columns, others.columns, strict=True)]
     places = np.concatenate([np.delete(np.arange(count + len(odd)), list(odd)), list(odd)])
@@ -133,7 +144,7 @@ def _check_quotes(cells: Cells, spans: Ints, separator: str, usual: int) -> None
             )
 
 
-def _from_rows(origin: str, rows: Sequence[Sequence[str]], least_width: int = 0) -> Cells:
+def from_rows(origin: str, rows: Sequence[Sequence[str]], least_width: int = 0) -> Cells:
     widths = np.array([len(row) for row in rows], np.int64)
     width = int(widths.max(initial=least_width))
     check_width(origin, width)
@@ -142,52 +153,3 @@ def _from_rows(origin: str, rows: Sequence[Sequence[str]], least_width: int = 0)
         for place in range(width)
     ]
     return Cells(origin, columns, np.arange(1, len(rows) + 1), widths)
-
-
-def read_sheet(
-    content: bytes, origin: str, sheet: str | None, decimal: str | None
-) -> tuple[Cells, list[str]]:
-    """The cells of the named worksheet, or of the first that holds a table, and notes."""
-    import openpyxl  # type: ignore[import-untyped]
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They are about styles, which do not matter here.
-        try:
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        except Exception as error:  # Its zip and XML layers each raise their own kinds.
-            raise InputError(
-                f"{origin} is not an xlsx workbook ({error}). Unpack it, or save it as xlsx or CSV."
-            ) from error
-        titles = ", ".join(page.title for page in book.worksheets)
-        pages = [
-            page
-            for page in book.worksheets
-            if (page.title.lower() == sheet.lower() if sheet else page.sheet_state == "visible")
-        ]
-        if not pages:
-            raise InputError(f"{origin} has no sheet {sheet!r}. Set `sheet` to one of {titles}.")
-        seen = []
-        for page in pages:
-            page.reset_dimensions()  # Some programs state them wrongly.
-            values = list(page.iter_rows(values_only=True))
-            rows = [[_spell(value, decimal or ".") for value in row] for row in values]
-            seen.append((page.title, rows))
-            numeric = sum(any(isinstance(value, int | float) for value in row) for row in values)
-            if numeric > 1 and 2 * numeric >= sum(map(any, rows)):
-                break
-    title, rows = max(seen, key=lambda entry: len(entry[1]))
-    cells = _from_rows(f"{origin}, sheet {title}", rows).without_empty_rows()
-    # A worksheet has no short rows: its empty cells are just not stored.
-    cells = replace(cells, widths=np.full(len(cells), len(cells.columns)))
-    if sheet or len(book.worksheets) == 1:
-        return cells, []
-    return cells, [f"{origin} has the sheets {titles}; {title} was used. `sheet` picks another."]
-
-
-def _spell(value: object, decimal: str) -> str:
-    if isinstance(value, float):
-        digits = repr(value)
-        # A fourth decimal keeps a true 1.234 from looking like a group of thousands.
-        padding = "0" if digits[-4:-3] == "." else ""
-        return digits.replace(".", decimal) + padding
-    return "" if value is None else str(value).strip()

@@ -1,7 +1,9 @@
 """What the coordinator learns about the data: summaries of columns, and never rows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from rootmesh.core.orders import Record
 from rootmesh.topologies.arrays import Floats, Ints
 from rootmesh.topologies.names import a_few
 
+_GROUP_CELLS = 1 << 20
 _STRAY_ROWS = 3
 _STRAY_RATIO = 100
 _FILE_NOTES_SHOWN = 10
@@ -39,9 +42,13 @@ class Census(Struct, frozen=True):
 def summarise(holdings: Holdings) -> Record:
     """A block's answer. An agent's entries do not depend on who shares its block."""
     sizes = np.array([len(rows) for rows in holdings.rows], np.int64)
-    rows = np.concatenate(holdings.rows)
-    every = measure(rows, sizes, np.ones(rows.shape, bool))
-    tame = tame_cells(rows, sizes)
+    every, tame = [], []
+    for group in _groups(holdings.rows):
+        rows = group[0] if len(group) == 1 else np.concatenate(group)
+        lengths = np.array([len(part) for part in group], np.int64)
+        every.append(measure(rows, lengths, np.ones(rows.shape, bool)))
+        chosen = tame_cells(rows, lengths)
+        tame.append(every[-1] if chosen.all() else measure(rows, lengths, chosen))
     return {
         "columns": holdings.columns,
         "sizes": sizes,
@@ -50,9 +57,20 @@ def summarise(holdings: Holdings) -> Record:
         "notes": holdings.notes,
         "skipped": holdings.skipped,
         "unused": holdings.unused,
-        "every": every._asdict(),
-        "tame": None if tame.all() else measure(rows, sizes, tame)._asdict(),
+        "every": _stacked(every)._asdict(),
+        "tame": None if all(map(is_, every, tame)) else _stacked(tame)._asdict(),
     }
+
+
+def _groups(tables: list[Floats]) -> Iterator[list[Floats]]:
+    """Runs of small tables, since a copy of all at once would double the memory."""
+    starts = np.cumsum([0, *(table.size for table in tables)]) // _GROUP_CELLS
+    for _, group in groupby(range(len(tables)), key=lambda i: (starts[i], starts[i + 1])):
+        yield [tables[agent] for agent in group]
+
+
+def _stacked(parts: Iterable[Moments]) -> Moments:
+    return Moments(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def pool(answers: list[Record], names: Sequence[str]) -> Census:
@@ -60,9 +78,10 @@ def pool(answers: list[Record], names: Sequence[str]) -> Census:
     counts = np.concatenate([answer["sizes"] for answer in answers])
     left_out = np.concatenate([answer["left_out"] for answer in answers])
     columns = _common_columns(answers, names)
-    gaps = sum(np.array(a["gaps"], np.int64) for a in answers if a["left_out"].any())
+    gaps = np.zeros(len(columns), np.int64)
+    gaps += sum(np.array(a["gaps"], np.int64) for a in answers if a["left_out"].any())
     if not counts.any():
-        raise InputError(_why_empty(columns, np.asarray(gaps), int(left_out.sum())))
+        raise InputError(_why_empty(columns, gaps, int(left_out.sum())))
     every = _join([answer["every"] for answer in answers], len(columns))
     tame = _join([answer["tame"] or answer["every"] for answer in answers], len(columns))
     pooled = combine(every)
@@ -78,10 +97,10 @@ def pool(answers: list[Record], names: Sequence[str]) -> Census:
         from_files[_FILE_NOTES_SHOWN:] = [f"There are {more:,} more such notes on the files."]
     # Blocks that share a table all report it, under one name.
     tables = {name: lines for answer in answers for name, lines in answer["skipped"].items()}
-    accounting = {
+    accounting: dict[str, Any] = {
         "rows_used": int(counts.sum()),
         "rows_with_gaps": int(left_out.sum()),
-        "gaps": dict(zip(columns, (np.zeros(len(columns), np.int64) + gaps).tolist(), strict=True)),
+        "gaps": dict(zip(columns, gaps.tolist(), strict=True)),
         "other_lines": dict(sorted(sum(map(Counter, tables.values()), Counter[str]()).items())),
         "unused_columns": {name: why for a in answers for name, why in a["unused"].items()},
     }
@@ -95,7 +114,7 @@ def pool(answers: list[Record], names: Sequence[str]) -> Census:
         maximum=pooled.maxima,
         left_out=int(left_out.sum()),
         notes=[
-            _rows_note(columns, np.asarray(gaps), int(counts.sum()), int(left_out.sum())),
+            *_accounting_notes(accounting),
             *from_files,
             *_agent_notes(counts, left_out, names),
             *wild_notes(every, tame, columns, names),
@@ -129,7 +148,7 @@ def _join(parts: list[Record], width: int) -> Moments:
         nothing = np.empty((0, width))
         return measure(nothing, np.zeros(len(part["counts"]), np.int64), nothing > 0)
 
-    return Moments(*map(np.concatenate, zip(*map(fitted, parts), strict=True)))
+    return _stacked(map(fitted, parts))
 
 
 def _why_empty(columns: list[str], gaps: Ints, left_out: int) -> str:
@@ -142,11 +161,22 @@ def _why_empty(columns: list[str], gaps: Ints, left_out: int) -> str:
     )
 
 
-def _rows_note(columns: list[str], gaps: Ints, used: int, left_out: int) -> str:
-    if not left_out:
-        return f"Rows used: {used:,}, with none left out."
-    most = f", most often in {columns[int(np.argmax(gaps))]}" if gaps.any() else ""
-    return f"Rows used: {used:,}. Left out for a gap: {left_out:,}{most}."
+def _accounting_notes(accounting: dict[str, Any]) -> list[str]:
+    gaps, lines, unused = (accounting[key] for key in ("gaps", "other_lines", "unused_columns"))
+    used, worst = accounting["rows_used"], (+Counter(gaps)).most_common()
+    notes = [f"Rows used: {used:,}, with none left out."]
+    if left_out := accounting["rows_with_gaps"]:
+        most = f", most often in {worst[0][0]}" if worst else ""
+        notes = [f"Rows used: {used:,}. Left out for a gap: {left_out:,}{most}."]
+    if worst:
+        notes.append(f"Gaps by column: {a_few([f'{name} {count:,}' for name, count in worst])}.")
+    if set(lines) - {"header"}:
+        counts = ", ".join(f"{reason} {count:,}" for reason, count in lines.items())
+        notes.append(f"Other lines, not used: {counts}.")
+    for reason in sorted(set(unused.values())):
+        names = [name for name in unused if unused[name] == reason]
+        notes.append(f"Columns not used, since they {reason}: {a_few(names)}.")
+    return notes
 
 
 def _agent_notes(counts: Ints, left_out: Ints, names: Sequence[str]) -> list[str]:

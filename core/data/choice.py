@@ -1,7 +1,10 @@
 """Which of a table's columns a scenario uses."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
@@ -10,6 +13,16 @@ from rootmesh.topologies.names import a_few
 if TYPE_CHECKING:
     from rootmesh.core.data.columns import Table
 
+# Titles are compared in lower case and without punctuation.
+_NEVER_READINGS = r"record(no|nr|number|id)?|recno|row(no|nr|number|id)|.*timestamp.*|unixtime"
+_COUNTERS = r"(row|record|sample|seq|sequence|packet|frame)?(no|nr|num|number|id|index|counter)?"
+_CLOCKS = r"t|ts|.*time.*|date|epoch|millis|micros|ticks?|elapsed.*|seconds?"
+_QUANTITIES = r"field|variable|metric|parameter|quantity|measure|channel|tag|topic|key|(tag)?name"
+_VALUES = r"(mean)?value|val|reading"
+_LEAST_STEPS = 4
+"""So many steps in one direction confirm that a column with such a title counts."""
+_LEAST_UNTITLED = 20
+
 
 def wanted_names(settings: DataSettings, extras: Sequence[str] = ()) -> list[str]:
     """The columns that the scenario mentions."""
@@ -17,10 +30,13 @@ def wanted_names(settings: DataSettings, extras: Sequence[str] = ()) -> list[str
 
 
 def used_columns(table: "Table", settings: DataSettings, extras: Sequence[str] = ()) -> list[str]:
-    """The scenario's columns, or else the table's numeric ones, followed by the extras."""
+    """The scenario's columns, or else the table's readings, followed by the extras."""
     apart = [*extras, *filter(None, [settings.agent_column])]
     if settings.columns is None:
-        columns = table.numeric_names(apart)
+        taken = {table.names[table.place(name)] for name in apart if table.has(name)}
+        columns = [name for name in table.numeric_names() if name not in taken]
+        counters = {name for name in columns if columns[1:] and _counts(table, name, bool(extras))}
+        columns = [name for name in columns if name not in counters] or columns
     else:
         targets = {table.place(name) for name in extras} if table.names else set()
         columns = [n for n in settings.columns if not targets or table.place(n) not in targets]
@@ -38,9 +54,58 @@ def used_columns(table: "Table", settings: DataSettings, extras: Sequence[str] =
     return used
 
 
-def check_alike(first: str, columns: list[str], other: str, others: list[str]) -> None:
-    if columns == others:
+def _titled(name: str, pattern: str) -> bool:
+    return bool(re.fullmatch(pattern, re.sub(r"[\W_]|\(.*|\[.*", "", name.lower())))
+
+
+def _counts(table: "Table", name: str, is_input: bool) -> bool:
+    """Whether a column numbers or times the rows. Time can be a model's input, though."""
+    clock = _titled(name, _CLOCKS)
+    if is_input and (clock or not _titled(name, f"{_NEVER_READINGS}|{_COUNTERS}")):
+        return False
+    if _titled(name, _NEVER_READINGS):
+        return True
+    values, by = table.numbers([name])[:, 0], table.settings.agent_column
+    titled = clock or _titled(name, _COUNTERS)
+    if not titled and not np.array_equal(values, values.round(), equal_nan=True):
+        return False
+    agents = table.spellings(by)[1] if by and table.has(by) else np.zeros(len(values), int)
+    order = np.argsort(agents, kind="stable")  # Each agent may count for itself.
+    steps = np.diff(values[order])[np.diff(agents[order]) == 0]
+    steps = steps[np.abs(steps) > 0] if clock else steps[np.isfinite(steps)]  # A clock may stall.
+    against = len(steps) - max(np.sum(steps > 0), np.sum(steps < 0))
+    # A logger that restarts goes back, but not as often as the hour of the day does.
+    if len(steps) < (_LEAST_STEPS if titled else _LEAST_UNTITLED) or against > len(steps) * (
+        0.1 if titled else 0.01
+    ) + (not titled):
+        return False
+    if titled or table.is_array:
+        return titled
+    raise InputError(
+        f"{table.origin}: the whole numbers in column {name!r} keep rising or falling, so it may "
+        "be a counter or a clock and no reading. List the columns to use in `columns`."
+    )
+
+
+def check_wide(table: "Table", used: Sequence[str]) -> None:
+    """Refuse a long table, which has all quantities in one column and their names in another."""
+    values = [name for name in used if _titled(name, _VALUES)]
+    if table.settings.columns is not None or not (values or len(used) == 1):
         return
+    others = [name for name in table.names if name and table.names.count(name) == 1]
+    others = [name for name in others if name not in (*used, table.settings.agent_column)]
+    repeating = [name for name in others if 1 < len(table.spellings(name)[0]) <= len(table) / 2]
+    titled = [name for name in repeating if _titled(name, _QUANTITIES)]
+    if titled or (len(used) == 1 < len(repeating)):
+        key = (titled or sorted(repeating, key=lambda name: len(table.spellings(name)[0])))[0]
+        raise InputError(
+            f"{table.origin} seems to be in long format: column {(values or used)[0]!r} mixes the "
+            f"quantities that {key!r} names ({a_few(table.spellings(key)[0])}). Pivot it to a "
+            "column for each quantity, or use it as it is by listing its columns in `columns`."
+        )
+
+
+def check_alike(first: str, columns: list[str], other: str, others: list[str]) -> None:
     ours, theirs = ({name.casefold(): name for name in side} for side in (columns, others))
     if odd := [(ours | theirs)[name] for name in sorted(ours.keys() ^ theirs.keys())]:
         raise InputError(
@@ -49,10 +114,22 @@ def check_alike(first: str, columns: list[str], other: str, others: list[str]) -
         )
 
 
-def unused_note(table: "Table", settings: DataSettings, columns: Sequence[str]) -> list[str]:
-    """Without `columns`, say what was passed over: it may be numbers with units attached."""
-    if settings.columns is not None or len(columns) == len(table.names):
-        return []
-    taken = {table.place(name) for name in [*columns, *wanted_names(settings)] if table.has(name)}
-    unused = [name for place, name in enumerate(table.names) if name and place not in taken]
-    return [f"Columns not used, since they hold no readings: {a_few(unused)}."] if unused else []
+def unused_columns(table: "Table", used: Sequence[str]) -> dict[str, str]:
+    """Why each other column is not used. It may hold numbers with units attached."""
+    taken = {table.place(name) for name in wanted_names(table.settings, used) if table.has(name)}
+    listed = table.settings.columns is not None
+    numeric = [] if listed else table.numeric_names()
+    reasons = {}
+    for place, name in enumerate(table.names):
+        if place in taken or (not name and table.is_empty(place)):
+            continue
+        reasons[name or f"column {place + 1}"] = (
+            "are not in `columns`"
+            if listed
+            else "count rows or time"
+            if name in numeric
+            else "have no name"
+            if table.is_unnamed(place)
+            else "hold no readings"
+        )
+    return reasons

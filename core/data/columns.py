@@ -2,10 +2,12 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,18 +19,22 @@ from rootmesh.core.data.numerals import (
     GAP_WORDS,
     Numerals,
     Strings,
-    complaint,
     evident_mark,
     is_number,
-    settle_mark,
 )
 from rootmesh.core.data.sources import agent_label
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
 from rootmesh.topologies.arrays import Floats, Ints
 
-_ROW_INDEX = re.compile(r"(Unnamed: \d+)?")
 _NAMES_SHOWN = 20
+
+
+class WholeFile(NamedTuple):
+    """What one piece of a long file may fail to show."""
+
+    mark: str | None = None
+    numeric: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -40,11 +46,17 @@ class Table:
     lines: Ints
     settings: DataSettings
     notes: list[str] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    """The lines that gave no row, by reason."""
     unit: str = "line"
+    is_array: bool = False
+    has_keys: bool = True
+    """Whether keys of the scenario can say how to read it."""
     trust_points: bool = True
     """Whether 1.234 has a decimal point when nothing else tells."""
     earlier_mark: str | None = None
     """The decimal mark that earlier rows of the same stream showed."""
+    whole_file: Callable[[], WholeFile] = WholeFile
     _numerals: dict[int, Numerals] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -87,20 +99,27 @@ class Table:
             self._numerals[place] = Numerals(self.columns[place], self.settings.missing)
         return self._numerals[place]
 
-    def numeric_names(self, apart_from: Sequence[str] = ()) -> list[str]:
+    def numeric_names(self) -> list[str]:
         """The columns that mostly hold numbers. One without a name is a row index."""
-        skipped = {self.place(name) for name in apart_from if self.has(name)}
         return [
             name
             for place, name in enumerate(self.names)
-            if place not in skipped and not _ROW_INDEX.fullmatch(name) and self._is_numeric(place)
+            if not self.is_unnamed(place) and (not len(self) or self._is_numeric(place))
         ]
 
-    def _is_numeric(self, place: int) -> bool:
+    def is_unnamed(self, place: int) -> bool:
+        return bool(re.fullmatch(r"(Unnamed: \d+)?", self.names[place]))
+
+    def is_empty(self, place: int) -> bool:
         column = self.columns[place]
         if isinstance(column, np.ndarray):
-            return not len(self) or not np.isnan(column).all()
-        return not len(self) or self._read(place).mostly_numbers
+            return bool(np.isnan(column).all())
+        return self._read(place).empty
+
+    def _is_numeric(self, place: int) -> bool:
+        if self.is_empty(place):
+            return self.names[place] in self.whole_file().numeric
+        return isinstance(self.columns[place], np.ndarray) or self._read(place).mostly_numbers
 
     @cached_property
     def mark(self) -> str | None:
@@ -124,66 +143,59 @@ class Table:
         column = self.columns[place]
         if isinstance(column, np.ndarray):
             return column
+        with suppress(pa.ArrowInvalid):  # The quick way, where a point cannot group thousands.
+            plain = column.cast(pa.float64()).to_numpy()
+            if self.settings.decimal != "," and np.any((plain > 0) & (plain < 1)):
+                return np.asarray(plain)
 
-        def at(row: int) -> str:
-            return f"{self.where(row)}, column {self.names[place]!r}"
-
-        def ambiguous(row: int) -> InputError:
-            return InputError(
-                f"{at(row)}: {column[row].as_py()!r} may have decimals or a group of thousands. "
-                'Say which mark is decimal, with decimal = "." or decimal = ",".'
-            )
+        def refusal(row: int, fault: str, remedy: str) -> InputError:
+            remedy = remedy if self.has_keys else "Write a plain number with a decimal point"
+            cell = f"column {self.names[place]!r}: {column[row].as_py()!r}"
+            return InputError(f"{self.where(row)}, {cell} {fault}. {remedy}.")
 
         numerals = self._read(place)
-        mark = self.settings.decimal or settle_mark(
-            numerals, lambda: self.mark, self.trust_points, ambiguous
-        )
-        if (row := numerals.first_unreadable(mark)) is not None:
-            cell = column[row].as_py()
-            if is_number(cell):
-                remedy = "Write the column's numbers in one way, and check `decimal`"
-            elif numerals.mostly_numbers:
-                remedy = f'Correct it, or if it means no reading, set missing = ["{cell}"]'
-            else:
-                remedy = "Use only columns of plain numbers; `columns` picks them"
-            raise InputError(f"{at(row)}: {complaint(cell, mark)}. {remedy}.")
-        return numerals.values(mark)
+        mark = self.settings.decimal or numerals.evident_mark
+        if not mark and numerals.first_ambiguous(trust_points=False) is not None:
+            mark = self.mark or self.whole_file().mark
+            if not mark and (row := numerals.first_ambiguous(self.trust_points)) is not None:
+                remedy = 'Say which mark is decimal, with decimal = "." or decimal = ","'
+                raise refusal(row, "may have decimals or a group of thousands", remedy)
+        if (row := numerals.first_unreadable(mark or ".")) is None:
+            return numerals.values(mark or ".")
+        if is_number(cell := column[row].as_py()):
+            fault = f"does not fit the decimal mark {mark!r} that is used elsewhere"
+            raise refusal(row, fault, "Write the column's numbers in one way, and check `decimal`")
+        remedy = f'Correct it, or if it means no reading, set missing = ["{cell}"]'
+        if not numerals.mostly_numbers:
+            remedy = "Use only columns of plain numbers; `columns` picks them"
+        raise refusal(row, "is not a number", remedy)
 
-    def labels(self, name: str) -> tuple[list[str], Ints]:
-        """The names in a column, and each row's place among them, or -1 where it has none."""
+    def spellings(self, name: str) -> tuple[list[str], Ints]:
+        """The distinct cells of a column as agents' names, and each row's place among them."""
         if not len(self):
             return [], np.empty(0, np.int64)
         column = self.columns[self.place(name)]
         if isinstance(column, np.ndarray):
             distinct, codes = np.unique(column, return_inverse=True)
-            spellings = [str(value) for value in distinct.tolist()]
-        else:
-            encoded = pc.dictionary_encode(column)
-            spellings, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-        spellings = [agent_label(spelling) for spelling in spellings]
-        gaps = {"", *(agent_label(word).lower() for word in self.settings.missing)}
-        # NA can be a region's name, but not among numbered agents.
-        if all(label.lower() in GAP_WORDS or is_number(label) for label in spellings):
-            gaps |= GAP_WORDS
-        found: dict[str, int] = {}
-        places = [
-            -1 if label.lower() in gaps else found.setdefault(label, len(found))
-            for label in spellings
-        ]
-        return list(found), np.array(places, np.int64)[codes]
+            return list(map(agent_label, distinct.tolist())), codes
+        encoded = pc.dictionary_encode(column)
+        return list(map(agent_label, encoded.dictionary.to_pylist())), encoded.indices.to_numpy()
+
+    def labels(self, name: str) -> tuple[list[str], Ints]:
+        """The names in a column, and each row's place among them, or -1 where it has none."""
+        spellings, codes = self.spellings(name)
+        labels, places = without_gaps(spellings, self.settings)
+        return labels, places[codes]
 
 
-def typed_column(column: pa.Array) -> Strings | NDArray[Any]:
-    """An Arrow column of any type, as a table keeps it."""
-    kind = column.type
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return np.asarray(column.to_numpy(zero_copy_only=False))
-    if pa.types.is_decimal(kind) or pa.types.is_boolean(kind):
-        return typed_column(column.cast(pa.float64()))
-    if pa.types.is_dictionary(kind):
-        return typed_column(column.dictionary_decode())
-    if not (
-        pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_temporal(kind)
-    ):
-        column = pa.array([None if cell is None else str(cell) for cell in column.to_pylist()])
-    return pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
+def without_gaps(spellings: list[str], settings: DataSettings) -> tuple[list[str], Ints]:
+    """The distinct names, and each spelling's place among them, or -1 if it means none."""
+    gaps = {"", *(agent_label(word).lower() for word in settings.missing)}
+    # NA can be a region's name, but not among numbered agents.
+    if all(label.lower() in GAP_WORDS or is_number(label) for label in spellings):
+        gaps |= GAP_WORDS
+    found: dict[str, int] = {}
+    places = [
+        -1 if label.lower() in gaps else found.setdefault(label, len(found)) for label in spellings
+    ]
+    return list(found), np.array(places, np.int64)

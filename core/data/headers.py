@@ -1,18 +1,26 @@
 """From cells to a table: name the columns, and keep only the rows that hold data."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rootmesh.core.data.cells import Cells
+from rootmesh.core.data.cells import Cells, split_text
 from rootmesh.core.data.columns import Table
-from rootmesh.core.data.layout import Layout, fold
-from rootmesh.core.data.numerals import Numerals, flags, is_number
+from rootmesh.core.data.layout import Layout, fold, is_position
+from rootmesh.core.data.numerals import GAP_WORDS, Numerals, among, is_number
 from rootmesh.core.data.separators import split_line
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
+
+_CONTEXT_ROWS = 20
+_LEAD_IN = re.compile(r"^[#%/ ]*((columns?|fields) *[:=] *)?", re.IGNORECASE)
+_UNIT = re.compile(r"[/°%]|^[\[(]|^deg")
 
 
 class Heading:
@@ -31,7 +39,15 @@ class Heading:
         self._settings, self._separator, self._numeric = settings, separator, layout.numeric
         self.notes: list[str] = []
         self.first = layout.first
-        self._header = self._find_header(cells, layout, wanted, text)
+        self._titles = layout.first if layout.header is None else layout.header
+        self._header = self._find_header(cells, layout, wanted)
+        self._order = list(range(len(self._header)))
+        """Where the header's columns are in the latest rows."""
+        self._top = [list(filter(None, row)) for row in cells.rows(0, self.first)]
+        starts = cells.lines[self.first :][: _CONTEXT_ROWS + 1].tolist() or [1]
+        self._start = starts[0]
+        end = starts[-1] - 1 if len(starts) > _CONTEXT_ROWS else text.count("\n")
+        self._context = text.split("\n", end)[starts[0] - 1 : end]
         filled = cells.filled()[:, self.first : layout.stop].any(axis=1)
         used = np.flatnonzero(filled).tolist()
         titled = [place for place, name in enumerate(self._header) if name]
@@ -50,9 +66,7 @@ class Heading:
             )
             self.names = {place: str(number) for number, place in enumerate(places, 1)}
 
-    def _find_header(
-        self, cells: Cells, layout: Layout, wanted: Sequence[str], text: str
-    ) -> list[str]:
+    def _find_header(self, cells: Cells, layout: Layout, wanted: Sequence[str]) -> list[str]:
         if not len(cells):
             return []
         row = layout.header
@@ -69,7 +83,7 @@ class Heading:
                 "header. If they are readings, set `names`."
             )
         if row is None:
-            return self._commented_header(cells, wanted, text)
+            return self._commented_header(cells, wanted)
         header = cells.rows(row, row + 1)[0][: cells.widths[row]]
         numbers = sum(is_number(header[place]) for place in layout.numeric if place < len(header))
         if self._settings.names and 2 * numbers >= len(layout.numeric) > 0:
@@ -87,22 +101,33 @@ class Heading:
         first = map(fold, cells.rows(self.first, self.first + 1)[0])
         return set(map(fold, self._settings.names or ())) <= set(first)
 
-    def _commented_header(self, cells: Cells, wanted: Sequence[str], text: str) -> list[str]:
-        """A header behind a comment sign, as NumPy writes it."""
-        if self._separator is None or self.first >= len(cells):
+    def _commented_header(self, cells: Cells, wanted: Sequence[str]) -> list[str]:
+        """A comment above the rows with a name for each column. Units may follow it."""
+        if self.first >= len(cells):
             return []
-        above = int(cells.lines[self.first]) - 1
-        for line in reversed(text.split("\n", above)[:above]):
-            if not any(line.startswith(name) for name in wanted):  # Such as "% humidity".
-                line = line.lstrip("#%/ ")
-            header = [name.strip() for name in split_line(line, self._separator)]
-            if len(header) != cells.widths[self.first] or any(map(is_number, header)):
-                continue
-            if set(map(fold, wanted)) & set(map(fold, header)):
-                return header
-            if not wanted and not self._settings.names and self._separator != " " and header[1:]:
-                return header
-        return []
+        width = int(cells.widths[self.first])
+        names = {fold(name) for name in wanted if not is_position(name, width)}
+        above = [text for line, text in cells.comments.items() if line < cells.lines[self.first]]
+        headers = [
+            header
+            for text in reversed(above)
+            for header in self._comment_fields(text, wanted)
+            if len(header) == width and not any(map(is_number, header))
+            if names & set(map(fold, header)) or not (wanted or self._settings.names or width < 2)
+        ]
+
+        def merit(header: list[str]) -> tuple[int, ...]:
+            units = sum(bool(_UNIT.search(name)) for name in header)
+            return len(names & set(map(fold, header))), len(set(header)), -units
+
+        return max(headers, key=merit, default=[])
+
+    def _comment_fields(self, text: str, wanted: Sequence[str]) -> list[list[str]]:
+        """Ways to split a comment, since it need not have the separator of the rows."""
+        if not any(text.startswith(name) for name in wanted):  # Such as "% humidity".
+            text = _LEAD_IN.sub("", text)
+        marks = (", " if "," in text else " ") if self._separator == " " else self._separator
+        return [[name.strip() for name in split_line(text, mark)] for mark in marks or ""]
 
     def _given_names(self, cells: Cells, given: list[str], used: list[int]) -> dict[int, str]:
         width = int(np.median(cells.widths)) if len(cells) else len(given)
@@ -116,9 +141,25 @@ class Heading:
             "Give one name for each column."
         )
 
+    def body(self, cells: Cells) -> Cells:
+        """The first cells without the titles and the header."""
+        cells = cells.without(np.arange(self._titles, self.first), "header")
+        return cells.without(np.arange(self._titles), "title")
+
+    def split(self, text: str, origin: str, first_line: int) -> Cells:
+        """The cells of further lines. The first rows show again what form they should have."""
+        assert self._separator is not None
+        start = first_line - len(self._context)
+        text = "\n".join([*self._context, text])
+        cells = split_text(text, origin, self._separator, len(self.names), start)
+        return replace(
+            cells.take(np.flatnonzero(cells.lines >= first_line)),
+            skipped={line: why for line, why in cells.skipped.items() if line >= first_line},
+        )
+
     def table(self, cells: Cells) -> Table:
         """The table that these rows of data make."""
-        cells = self._without_repeated_headers(cells)
+        cells = self._under_first_header(cells)
         self._check_shape(cells)
         stored = dict(enumerate(cells.columns))
         blank = pa.repeat("", len(cells))
@@ -129,20 +170,46 @@ class Heading:
             cells.lines,
             self._settings,
             notes=list(self.notes),
+            skipped=Counter(cells.skipped.values()),
             # These separators are what spreadsheets write where a point groups thousands.
             trust_points=self._separator not in (";", "\t"),
         )
 
-    def _without_repeated_headers(self, cells: Cells) -> Cells:
-        """Joined files and restarted loggers repeat the header."""
-        if all(not name or is_number(name) for name in self._header):
+    def _under_first_header(self, cells: Cells) -> Cells:
+        """Joined files and restarted loggers repeat the top, perhaps in another order."""
+        names = list(map(fold, self._header))
+        if not (words := set(_words(names))):
             return cells
-        same = np.ones(len(cells), bool)
-        for column, name in zip(cells.columns, self._header, strict=False):
-            same &= flags(pc.equal(column, name))
-            if not same.any():
-                return cells
-        return cells.take(np.flatnonzero(~same))
+
+        def is_header(fields: list[str]) -> bool:
+            others = set(map(fold, fields)).difference(names)
+            shared = words.intersection(map(fold, fields))
+            return 2 * len(shared) > len(words) and not any(map(is_number, others))
+
+        headers = {
+            line: fields
+            for line, text in cells.comments.items()
+            for fields in self._comment_fields(text, ())
+            if line > self._start and len(fields) == len(names) and is_header(fields)
+        }
+        known, repeats = _words(chain(names, *self._top)), []
+        suspects = np.any([among(column, known) for column in cells.columns[:3]], axis=0)
+        for row in np.flatnonzero(suspects).tolist():
+            (fields,) = cells.rows(row, row + 1)
+            if is_header(fields):
+                headers[int(cells.lines[row])] = fields
+            if is_header(fields) or sorted(filter(None, fields)) in map(sorted, self._top):
+                repeats.append(row)
+        cells, lines = cells.without(np.array(repeats), "header"), sorted(headers)
+        orders = [_places(names, headers[line], f"{cells.origin}, line {line}") for line in lines]
+        orders.insert(0, self._order)
+        self._order = orders[-1]
+        if all(order == sorted(order) for order in orders):
+            return cells
+        places = np.array(orders)[np.searchsorted(lines, cells.lines)]
+        stored = [*cells.columns, *[pa.repeat("", len(cells))] * (len(names) - len(cells.columns))]
+        moved = [pc.choose(place, *stored) for place in places.T]
+        return replace(cells, columns=[*moved, *stored[len(names) :]])
 
     def _check_shape(self, cells: Cells) -> None:
         """A row may lack last fields that hold words or nothing, for then no number can slip."""
@@ -170,12 +237,28 @@ class Heading:
         )
 
 
+def _words(cells: Iterable[str]) -> list[str]:
+    return [cell for cell in cells if cell.lower() not in GAP_WORDS and not is_number(cell)]
+
+
+def _places(names: list[str], header: list[str], where: str) -> list[int]:
+    """Where a later header has each name of the first."""
+    others = [fold(name) for place, name in enumerate(header) if name or place < len(names)]
+    if sorted(names) != sorted(others):
+        raise InputError(
+            f"{where}: a second header names other columns than the first. "
+            "Split the file there, and list the columns to use in `columns`."
+        )
+    pairs = zip(np.argsort(names, kind="stable"), np.argsort(others, kind="stable"), strict=True)
+    return [int(place) for _, place in sorted(pairs)]
+
+
 def _numbered_header(rows: list[list[str]], numeric: list[int]) -> bool:
     """Whether rising whole numbers head fractions: years, wavelengths, or pandas' 0, 1, 2."""
     places = [place for place in numeric if rows and rows[0][place]]
     if len(rows) < 3 or len(places) < 2 or not all(rows[0][place].isdecimal() for place in places):
         return False
-    labels = [int(rows[0][place]) for place in places]
+    labels = [float(rows[0][place]) for place in places]
     rising = labels == sorted(set(labels))
     return rising and not any(
         row[place].lstrip("-").isdecimal() for row in rows[1:] for place in places

@@ -1,13 +1,13 @@
 """The rows that each agent of a block holds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
-from rootmesh.core.data.choice import check_alike, unused_note, used_columns, wanted_names
 from rootmesh.core.data.sources import (
     NotVisibleError,
     as_in_data,
@@ -23,9 +23,11 @@ from rootmesh.topologies.arrays import Floats, Ints
 from rootmesh.topologies.names import a_few, ordered
 
 if TYPE_CHECKING:
-    from rootmesh.core.data.columns import Table
+    from rootmesh.core.data.stacking import Stack
 
 _DEALING = 0x6465616C  # Keeps the shuffle apart from other uses of the seed.
+_kept: list[tuple[Scenario, "Stack"]] = []
+"""The rows that were read to find the agents, until a block in this process takes them."""
 
 
 class Holdings(Struct, frozen=True):
@@ -44,45 +46,49 @@ class Holdings(Struct, frozen=True):
 
 
 def agent_names(scenario: Scenario) -> list[str] | None:
-    """The agents that the data names, if it does. Files of single agents are not opened."""
-    settings = scenario.problem
+    return find_agents(scenario)[0]
+
+
+def find_agents(
+    scenario: Scenario, extras: Sequence[str] | None = None, keep: bool = False
+) -> tuple[list[str] | None, set[str]]:
+    """The agents that the data names, if it does. Files of single agents are not opened.
+
+    Given `extras`, the numbers are read too, to find the agents whose every row has a gap.
+    With `keep`, the next `load_holdings` uses these numbers.
+    """
+    _kept.clear()
+    settings, empty = scenario.problem, set[str]()
     if not isinstance(settings, DataSettings) or settings.data is None or is_piped(settings):
-        return None
+        return None, empty
     try:
         sources = find_sources(scenario)
     except NotVisibleError:
         if scenario.network.agents is None and scenario.network.file is None:
             raise
-        return None
+        return None, empty
     column = settings.agent_column
     if column is None:
-        return list(sources) if isinstance(sources, dict) else None
+        return list(sources) if isinstance(sources, dict) else None, empty
     if not is_followed(scenario):
-        tables = _read(_all_of(sources), settings, ())
+        stack = _read(sources, settings, extras)
+        names = stack.labels
+        if having := set(np.unique(stack.codes[np.isfinite(stack.rows).all(axis=1)]).tolist()):
+            empty = {name for code, name in enumerate(names) if code not in having}
+        _kept.extend([(scenario, stack)] if keep else [])
     elif scenario.network.agents is None and isinstance(sources, Path) and sources.is_file():
         from rootmesh.core.data.live_table import LiveTable
 
         tables = LiveTable(sources, settings).so_far()
+        names = [name for table in tables for name in table.labels(column)[0]]
     else:
-        return None  # Some agents may not have written a row yet.
-    names = {name for table in tables for name in table.labels(column)[0]}
+        return None, empty  # Some agents may not have written a row yet.
     if not names:
         raise InputError(
             f"The data has no row that names an agent in its column {column!r}. "
             "Check `data` and `agent_column`."
         )
-    return ordered(names)
-
-
-def agents_without_rows(scenario: Scenario) -> list[str]:
-    """The agents that `agent_column` names only in rows with a gap."""
-    settings = scenario.problem
-    if not isinstance(settings, DataSettings) or not settings.agent_column or is_followed(scenario):
-        return []
-    pile = _Pile(_read(_all_of(find_sources(scenario)), settings, ()), settings, (), own=False)
-    names = ordered(pile.labels)
-    having = set(pile.owners(names)[np.isfinite(pile.rows).all(axis=1)].tolist())
-    return [name for agent, name in enumerate(names) if agent not in having] if having else []
+    return ordered(names), empty
 
 
 def load_holdings(
@@ -93,112 +99,78 @@ def load_holdings(
     extra_columns: Sequence[str] = (),
 ) -> Holdings:
     """Load the rows of the agents `names[span]`. `own_data` is the table of this block alone."""
-    settings = data_settings(scenario)
-    sources = find_sources(scenario) if own_data is None else Path(own_data)
-    separate = isinstance(sources, dict) and settings.agent_column is None
-    entries = own_sources(sources, names, span) if isinstance(sources, dict) and separate else None
-    tables = _read(entries or _all_of(sources), settings, extra_columns)
-    pile = _Pile(tables, settings, extra_columns, own_data is not None)
-    if separate:
-        owners = np.repeat(np.arange(len(span)), pile.sizes)
-    elif pile.labels:
-        owners = pile.owners(as_in_data(names, span, list(pile.labels)))
-        if own_data is not None and not (owners >= 0).any():
-            raise InputError(
-                f"{own_data} has no row for agent {names[span[0]]!r}. Its column "
-                f"{settings.agent_column!r} names {a_few(ordered(pile.labels))}."
-            )
-    elif own_data is not None:
-        owners = _deal(pile.rows, len(span), scenario)
+    settings, own = data_settings(scenario), own_data is not None
+    sources = find_sources(scenario) if own_data is None else {names[span[0]]: Path(own_data)}
+    if isinstance(sources, dict) and not own and settings.agent_column is None:
+        stack = _read(dict(own_sources(sources, names, span)), settings, extra_columns)
+        owners = np.repeat(np.arange(len(span), dtype=np.int32), stack.sizes)
+        return _share_out(stack, owners, len(span))
+    if _kept and _kept[0][0] is scenario and not own:
+        _, stack = _kept.pop()
     else:
-        owners = _deal(pile.rows, len(names), scenario) - span.start
-    return _share_out(pile, owners, len(span))
-
-
-def _all_of(sources: object) -> list[tuple[str, object]]:
-    return list(sources.items()) if isinstance(sources, dict) else [("", sources)]
+        stack = _read(sources, settings, extra_columns, own)
+    if not stack.labels:
+        owners = _deal(stack.rows, len(span if own else names), scenario)
+        owners -= 0 if own else span.start
+        return _share_out(stack, owners, len(span))
+    known = {name: agent for agent, name in enumerate(as_in_data(names, stack.labels))}
+    agents = np.array([*(known.get(label, -1) for label in stack.labels), -1], np.int32)
+    here = (agents >= span.start) & (agents < span.stop)
+    if own and not here.any():
+        raise InputError(
+            f"{own_data} has no row for agent {names[span[0]]!r}. Its column "
+            f"{settings.agent_column!r} names {a_few(ordered(stack.labels))}."
+        )
+    nameless = int(np.count_nonzero(stack.codes < 0))
+    strangers = int(np.count_nonzero((agents < 0)[stack.codes])) - nameless
+    next(iter(stack.skipped.values())).update({"no agent": nameless, "other agent": strangers})
+    return _share_out(stack, (agents - span.start)[stack.codes], len(span))
 
 
 def _read(
-    entries: list[tuple[str, object]], settings: DataSettings, extras: Sequence[str]
-) -> Iterator["Table"]:
-    from rootmesh.core.data.tables import read_table  # Nodes without data never pay for Arrow.
+    sources: object, settings: DataSettings, extras: Sequence[str] | None, own: bool = False
+) -> "Stack":
+    from rootmesh.core.data.stacking import Stack  # Nodes without data never pay for Arrow.
 
-    for name, source in entries:
-        origin = f"The data of agent {name}" if name else "The data"
-        yield read_table(source, settings, wanted_names(settings, extras), origin)
-
-
-class _Pile:
-    """The rows of several tables, one below the other, with their columns lined up by name."""
-
-    def __init__(
-        self, tables: Iterable["Table"], settings: DataSettings, extras: Sequence[str], own: bool
-    ) -> None:
-        self.columns: list[str] = []
-        self.notes: list[str] = []
-        self.sizes: list[int] = []
-        self.labels: dict[str, int] = {}
-        self._codes: list[Ints] = []
-        parts: list[Floats] = []
-        first = ""
-        for table in tables:
-            columns = used_columns(table, settings, extras)
-            if len(table) and parts:
-                check_alike(first, self.columns, table.origin, columns)
-            elif not parts:
-                self.columns, first = columns, table.origin
-            if len(table):
-                parts.append(table.numbers(self.columns))
-                self.notes += unused_note(table, settings, columns)
-            self.sizes.append(len(table))
-            self.notes += table.notes
-            # A node's own file need not say whose it is.
-            if settings.agent_column and (not own or table.has(settings.agent_column)):
-                self._label(table, settings.agent_column)
-        self.rows = np.concatenate(parts) if parts else np.empty((0, len(self.columns)))
-
-    def _label(self, table: "Table", column: str) -> None:
-        labels, codes = table.labels(column)
-        places = [self.labels.setdefault(label, len(self.labels)) for label in labels]
-        self._codes.append(np.array([*places, -1], np.int64)[codes])
-        if nameless := np.count_nonzero(codes < 0):
-            if not labels:
-                raise InputError(f"{table.origin} names no agent in its column {column!r}.")
-            self.notes.append(f"Rows left out of {table.origin} for naming no agent: {nameless:,}.")
-
-    def owners(self, agents: Sequence[str]) -> Ints:
-        """Each row's place among these agents, or -1."""
-        places = {name: place for place, name in enumerate(agents)}
-        by_label = np.array([*(places.get(label, -1) for label in self.labels), -1], np.int64)
-        return by_label[np.concatenate(self._codes)]
+    entries = list(sources.items()) if isinstance(sources, dict) else [("", sources)]
+    return Stack(entries, settings, extras, own)
 
 
-def _deal(rows: Floats, agents: int, scenario: Scenario) -> Ints:
+def _deal(rows: Floats, agents: int, scenario: Scenario) -> NDArray[np.int32]:
     """Each row's agent. Complete rows are dealt apart from the others, so that shares are even."""
-    owners = np.empty(len(rows), np.int64)
+    owners = np.empty(len(rows), np.int32)
     whole = np.isfinite(rows).all(axis=1)
     complete, broken = np.flatnonzero(whole), np.flatnonzero(~whole)
     if data_settings(scenario).split == "sorted" and len(complete):
         complete = complete[np.argsort(rows[complete, 0], kind="stable")]
     else:
-        complete = np.random.default_rng([scenario.seed, _DEALING]).permutation(complete)
+        np.random.default_rng([scenario.seed, _DEALING]).shuffle(complete)
     shares = len(complete) // agents + (np.arange(agents) < len(complete) % agents)
-    owners[complete] = np.repeat(np.arange(agents), shares)
+    owners[complete] = np.repeat(np.arange(agents, dtype=np.int32), shares)
     owners[broken] = np.arange(len(broken)) % agents
     return owners
 
 
-def _share_out(pile: _Pile, owners: Ints, agents: int) -> Holdings:
-    finite = np.isfinite(pile.rows)
-    here, whole = (owners >= 0) & (owners < agents), finite.all(axis=1)
-    kept = np.flatnonzero(here & whole)
-    rows = pile.rows[kept[np.argsort(owners[kept], kind="stable")]]
-    ends = np.cumsum(np.bincount(owners[kept], minlength=agents)).tolist()
+def _share_out(stack: "Stack", owners: NDArray[np.int32], agents: int) -> Holdings:
+    """Sort the stack's rows by owner. That is done in place, a column at a time, to save memory."""
+    rows = stack.rows
+    here, whole = (owners >= 0) & (owners < agents), np.isfinite(rows).all(axis=1)
+    gaps = [int(np.count_nonzero(here & ~np.isfinite(column))) for column in rows.T]
+    left_out = np.bincount(owners[here & ~whole], minlength=agents)
+    owners[~(here & whole)] = agents
+    ends = np.cumsum(np.bincount(owners, minlength=agents)[:agents]).tolist()
+    order = np.argsort(owners, kind="stable")[: ends[-1]]
+    if 2 * len(order) < len(rows):  # A copy lets go of the other agents' rows.
+        rows = rows[order]
+    else:
+        for column in rows.T:
+            column[: len(order)] = column[order]
     return Holdings(
-        columns=pile.columns,
+        columns=stack.columns,
         rows=[rows[start:end] for start, end in zip([0, *ends], ends, strict=False)],
-        left_out=np.bincount(owners[here & ~whole], minlength=agents),
-        notes=list(dict.fromkeys(pile.notes)),
-        gaps=(~finite[here]).sum(axis=0).tolist(),
+        left_out=left_out,
+        notes=list(dict.fromkeys(stack.notes)),
+        gaps=gaps,
+        skipped={name: dict(+lines) for name, lines in stack.skipped.items()},
+        unused=stack.unused,
     )

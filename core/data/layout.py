@@ -26,13 +26,15 @@ class Layout:
     """The row after the last."""
     numeric: list[int]
     """The columns that mostly hold numbers."""
+    width: int = 0
+    """How many fields most rows with numbers have."""
 
 
 def find_layout(
     cells: Cells, wanted: Sequence[str] = (), missing: Sequence[str | float] = ()
 ) -> Layout:
     """`wanted` are names that the header is expected to hold."""
-    rows = cells.rows(0, SAMPLE_ROWS)
+    rows = _above_other_header(cells.rows(0, SAMPLE_ROWS))
     gaps = GAP_WORDS | {str(word).lower() for word in missing}
     numbers = np.array([[is_number(cell) for cell in row] for row in rows], bool)
     if not numbers.any():
@@ -53,7 +55,7 @@ def find_layout(
     # A line such as "Rows:,120" above the header is no data, so the search runs to a full row.
     full = (worded == 0) & (readings > 0) & (covered == usual.sum())
     top = int(np.argmax(full)) if full.any() else int(body[0])
-    names = {fold(name) for name in wanted if not _is_position(name, width)}
+    names = {fold(name) for name in wanted if not is_position(name, width)}
     hits = [len(names.intersection(map(fold, row))) if names else 0 for row in rows]
     candidates = (
         [row for row in range(top + 1) if hits[row]]
@@ -81,11 +83,25 @@ def find_layout(
     while first < top and titles[first]:
         first += 1
     places = np.flatnonzero(numeric).tolist()
-    return Layout(header, first, _stop(cells, first, places, width), places)
+    return Layout(header, first, find_stop(cells, first, places, width), places, width)
 
 
-def _is_position(name: str, width: int) -> bool:
-    return name.isdecimal() and int(name) <= width
+def is_position(name: str, width: int) -> bool:
+    return name.isdecimal() and float(name) <= width
+
+
+def _above_other_header(rows: list[list[str]]) -> list[list[str]]:
+    """Below a header that has the first one's names in other places, the columns differ."""
+    worded: list[list[str]] = []
+    headers: list[list[str]] = []
+    for place, row in enumerate(rows):
+        if any(map(is_number, row)):
+            headers = worded[:]
+        elif any(row != top and len(set(row) & set(top) - GAP_WORDS) > 1 for top in headers):
+            return rows[:place]
+        else:
+            worded.append(row)
+    return rows
 
 
 def _layout_of_words(cells: Cells, rows: list[list[str]]) -> Layout:
@@ -97,7 +113,7 @@ def _layout_of_words(cells: Cells, rows: list[list[str]]) -> Layout:
     return Layout(None, next(fitting, 0), len(cells), [])
 
 
-def _stop(cells: Cells, first: int, numeric: list[int], width: int) -> int:
+def find_stop(cells: Cells, first: int, numeric: list[int], width: int) -> int:
     """Footnotes are last rows of words that do not have the shape of the table."""
     start = max(first + 1, len(cells) - SAMPLE_ROWS)
     stop = len(cells)
@@ -147,4 +163,4 @@ def without_titles(cells: Cells) -> Cells:
         # pandas leaves the title of its index empty.
         indexed = counts[top] == usual - 1 > 1 and not cells.rows(top, top + 1)[0][0]
         kept[top] = belongs(top) or (indexed and layout.header is None)
-    return cells.take(np.flatnonzero(kept))
+    return cells.without(np.flatnonzero(~kept), "title")

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
-from rootmesh.core import limits
 from rootmesh.core.errors import InputError
 from rootmesh.topologies.arrays import Floats
 from rootmesh.topologies.layout import Layout
@@ -20,13 +20,11 @@ def located(source: object, folder: str) -> object:
         raise InputError(
             f"network.file: there is no file {path}. Paths are relative to the scenario."
         )
-    if path.stat().st_size > limits.FILE_BYTES:
-        raise InputError(f"{path} is over the limit of {limits.FILE_BYTES // 1024**3} GB a file.")
     return path
 
 
-def read_layout(kind: str, source: object, known_names: Sequence[str]) -> Layout:
-    """The agents and links of a network of kind graph, positions, links or contacts."""
+def read_layout(kind: str, source: object, known_names: Sequence[str]) -> tuple[Layout, list[str]]:
+    """The agents and links of a graph, positions, links or contacts, and notes on the file."""
     # NetworkX and pandas are slow to import, and generated networks need neither.
     if kind == "graph":
         from rootmesh.core.data.network_graphs import read_graph
@@ -34,7 +32,7 @@ def read_layout(kind: str, source: object, known_names: Sequence[str]) -> Layout
         if graph := read_graph(source, known_names):
             if not graph.names:
                 raise InputError("network.file holds a graph without nodes.")
-            return graph
+            return graph, []
     from rootmesh.core.data import network_rows
 
     readers = {
@@ -43,7 +41,8 @@ def read_layout(kind: str, source: object, known_names: Sequence[str]) -> Layout
         "links": network_rows.read_links,
         "contacts": network_rows.read_contacts,
     }
-    return readers[kind](source)
+    notes: list[str] = []
+    return readers[kind](source, notes), notes
 
 
 def read_matrices(source: object) -> Floats:
@@ -54,7 +53,7 @@ def read_matrices(source: object) -> Floats:
             matrices = np.asarray(np.lib.format.open_memmap(source, mode="r"))
         else:
             matrices = np.asarray(source.toarray() if hasattr(source, "toarray") else source)
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, EOFError, SyntaxError, TokenError) as error:
         raise InputError(
             f"{where} is not an array of numbers as numpy.save writes it ({error})."
         ) from error

@@ -1,20 +1,21 @@
 """Reading graphs: GraphML, GML, Matrix Market and NetworkX objects."""
 
 import functools
-import gzip
+import io
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
 import networkx as nx
 import numpy as np
 
 from rootmesh.core import limits
+from rootmesh.core.data.text import plain_suffix, read_bytes
 from rootmesh.core.errors import InputError
 from rootmesh.topologies.arrays import Floats
 from rootmesh.topologies.layout import Layout
+from rootmesh.topologies.names import composed
 
 _COORDINATES = ("Longitude", "Latitude"), ("longitude", "latitude"), ("lon", "lat"), ("x", "y")
 _FOREIGN_SUFFIXES = ".dot", ".gexf", ".gv", ".json", ".npy", ".npz", ".gpickle"
@@ -29,7 +30,7 @@ def read_graph(source: object, known_names: Sequence[str]) -> Layout | None:
         return _from_networkx(source, known_names, prefer_labels=False)
     if not isinstance(source, Path):
         return None
-    suffix = Path(source.name.lower().removesuffix(".gz")).suffix
+    suffix = plain_suffix(source)
     if suffix == ".gml":
         return _from_networkx(_parsed(source, "GML", _gml), known_names, prefer_labels=True)
     if suffix in (".graphml", ".xml"):
@@ -45,27 +46,16 @@ def read_graph(source: object, known_names: Sequence[str]) -> Layout | None:
     return None
 
 
-def _parsed(path: Path, form: str, parse: Callable[[Path], Any]) -> Any:
+def _parsed(path: Path, form: str, parse: Callable[[io.BytesIO], Any]) -> Any:
+    content = io.BytesIO(read_bytes(path))
     try:
-        return parse(path)
-    # The parsers let Python's own errors through when a file has the wrong structure.
-    except (
-        nx.NetworkXException,
-        ParseError,
-        ArithmeticError,
-        AttributeError,
-        EOFError,
-        LookupError,
-        OSError,
-        TypeError,
-        ValueError,
-    ) as error:
+        return parse(content)
+    except Exception as error:  # The parsers let Python's own errors through.
         raise InputError(f"{path} cannot be read as {form}: {error}") from error
 
 
-def _gml(path: Path) -> Any:
-    content = path.read_bytes()
-    text = (gzip.decompress(content) if path.suffix == ".gz" else content).decode("utf-8-sig")
+def _gml(file: io.BytesIO) -> Any:
+    text = file.read().decode("utf-8-sig")
     # Many published files repeat edges without saying so, which NetworkX would refuse.
     text = re.sub(r"(?m)^\s*graph\s*\[", r"\g<0> multigraph 1 ", text, count=1)
     return nx.parse_gml(text, label="id")
@@ -90,8 +80,8 @@ def _from_matrix_market(path: Path) -> Layout:
 
 
 def _from_networkx(graph: Any, known_names: Sequence[str], *, prefer_labels: bool) -> Layout:
-    ids = [str(node) for node in graph]
-    labels = [str(label).strip() for _, label in graph.nodes(data="label", default="")]
+    ids = [composed(str(node)) for node in graph]
+    labels = [composed(str(label).strip()) for _, label in graph.nodes(data="label", default="")]
     usable = [
         names
         for names in ((labels, ids) if prefer_labels else (ids, labels))
@@ -115,7 +105,7 @@ def _positions(graph: Any) -> Floats | None:
     for places in offered:
         try:
             positions = np.array(places, dtype=np.float64)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             continue
         if positions.shape == (len(nodes), 2) and np.isfinite(positions).all():
             return positions

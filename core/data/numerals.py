@@ -1,7 +1,7 @@
 """Numbers as people write them: either decimal mark, grouped thousands, and words for gaps."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -57,8 +57,10 @@ class Numerals:
     def __init__(self, cells: Strings, missing: Sequence[str | float] = ()) -> None:
         encoded = cells.dictionary_encode()
         self._spellings = encoded.dictionary
+        for word, digit in ("true", "1"), ("false", "0"):
+            self._spellings = pc.if_else(among(self._spellings, [word]), digit, self._spellings)
         self._codes = encoded.indices.to_numpy()
-        self._gap = among(self._spellings, [*GAP_WORDS, *map(str, missing)])
+        self._gap = among(encoded.dictionary, [*GAP_WORDS, *map(str, missing)])
         self._fits = {
             mark: _matches(self._spellings, form) & ~self._gap for mark, form in _FORMS.items()
         }
@@ -68,6 +70,10 @@ class Numerals:
 
     def _first(self, chosen: Bools) -> int | None:
         return int(np.argmax(chosen[self._codes])) if chosen.any() else None
+
+    @property
+    def empty(self) -> bool:
+        return bool(self._gap.all())
 
     @property
     def mostly_numbers(self) -> bool:
@@ -105,28 +111,3 @@ def evident_mark(columns: Sequence[Strings]) -> str | None:
     numerals = (Numerals(column) for column in columns)
     marks = {column.evident_mark for column in numerals if column.mostly_numbers} - {None}
     return marks.pop() if len(marks) == 1 else None
-
-
-def complaint(cell: str, mark: str) -> str:
-    """Why a cell is no number."""
-    if is_number(cell):
-        return f"{cell!r} does not fit the decimal mark {mark!r} that is used elsewhere"
-    return f"{cell!r} is not a number"
-
-
-def settle_mark(
-    numerals: Numerals,
-    elsewhere: Callable[[], str | None],
-    trust_points: bool,
-    refuse: Callable[[int], Exception],
-) -> str:
-    """The column's decimal mark, from its own cells or else from the rest of its table."""
-    if mark := numerals.evident_mark:
-        return mark
-    if numerals.first_ambiguous(trust_points=False) is None:
-        return "."
-    if mark := elsewhere():
-        return mark
-    if (row := numerals.first_ambiguous(trust_points)) is None:
-        return "."
-    raise refuse(row)

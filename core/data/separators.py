@@ -1,4 +1,4 @@
-"""What separates the fields of a text table, and which of its lines are comments."""
+"""What separates the fields of a text table."""
 
 import csv
 import re
@@ -12,9 +12,12 @@ SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 200_000
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _ERRORS = "|".join(map(re.escape, SPREADSHEET_ERRORS))
-_COMMENT = re.compile(rf"^ *(?!{_ERRORS})(?:#|%|//).*", re.MULTILINE | re.IGNORECASE)
-_HASH_LABEL = re.compile(r"#\w*\d\w*[,;\t|]")
-"""A row that begins like #12, which is no comment where most rows do."""
+SIGNED = re.compile(rf"^ *(?!{_ERRORS})(?:#|%|//).*", re.MULTILINE | re.IGNORECASE)
+
+
+def blank_comments(text: str) -> str:
+    """The text with all lines emptied that begin with a comment sign."""
+    return SIGNED.sub("", text) if any(sign in text for sign in ("#", "%", "//")) else text
 
 
 def sample_lines(text: str) -> list[str]:
@@ -22,16 +25,6 @@ def sample_lines(text: str) -> list[str]:
     end = text.find("\n", _SAMPLE_CHARACTERS)
     lines = (text if end < 0 else text[:end]).split("\n")
     return list(islice((line for line in lines if line.strip()), SAMPLE_ROWS))
-
-
-def blank_comments(text: str) -> str:
-    """The text with its comment lines emptied, so that the others keep their numbers."""
-    if not any(sign in text for sign in ("#", "%", "//")):
-        return text
-    lines = sample_lines(text)
-    if 2 * sum(bool(_HASH_LABEL.match(line)) for line in lines) > len(lines):
-        return text
-    return _COMMENT.sub("", text)
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -53,7 +46,9 @@ def find_separator(text: str, decimal: str | None) -> tuple[str, str]:
     """The separator, and the text without a line that declares it."""
     if declared := _DECLARATION.match(text):
         return declared[1], text[declared.end() - 1 :]
-    lines = sample_lines(text)
+    lines = sample_lines(blank_comments(text))
+    if len(lines) < 2:  # All rows may have labels like #12.
+        lines = [line for line in sample_lines(text) if not re.match(r" *[#%/]+\s", line)]
     lower = lines[len(lines) // 2 :]  # Titles are at the top.
     lower = [line for line in lower if any(map(str.isdigit, line))] or lower
     # With one column, any separator that does not occur will do.

@@ -11,7 +11,7 @@ import numpy as np
 
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings, PcaSettings, Scenario
-from rootmesh.topologies.names import a_few, ordered
+from rootmesh.topologies.names import a_few, composed, ordered
 
 STANDARD_INPUT = "-"
 _COMPRESSED = {".gz", ".bz2", ".xz"}
@@ -75,6 +75,8 @@ def _find_files(folder: Path, pattern: str, awaited: bool) -> dict[str, object] 
     path = folder / pattern
     if path.is_dir():
         files = [file for file in path.iterdir() if file.suffix.lower() in _TABLES]
+        stems = set(map(_stem, files))  # An agent with only an old workbook must not vanish.
+        files += [file for file in path.glob("*.[xX][lL][sS]") if file.stem not in stems]
     elif path.exists() or (awaited and glob.escape(pattern) == pattern):
         return path
     else:
@@ -107,7 +109,7 @@ def _name_files(files: list[Path]) -> dict[str, object]:
         start, end = _shared(parts), _shared([part[::-1] for part in parts])
         names = ["/".join(part[start : len(part) - end]) or part[-1] for part in parts]
     named: dict[str, object] = {}
-    for name, file in zip(names, files, strict=True):
+    for name, file in zip(map(composed, names), files, strict=True):
         if name in named:
             raise InputError(
                 f"{named[name]} and {file} would both be agent {name!r}. "
@@ -119,24 +121,23 @@ def _name_files(files: list[Path]) -> dict[str, object]:
 
 def agent_label(value: object) -> str:
     """An agent's name. A spreadsheet may have turned 7 into 7.0."""
-    label = str(value).strip()
+    label = composed(str(value).strip())
     whole = re.fullmatch(r"(-?\d+)[.,]0+", label)
     # Three zeros may be a group of thousands.
     return whole[1] if whole and len(label) - len(whole[1]) != 4 else label
 
 
-def as_in_data(names: Sequence[str], span: range, found: Sequence[str]) -> list[str]:
-    """What the data calls the agents of a span. Agents that only have numbers go by order."""
+def as_in_data(names: Sequence[str], found: Sequence[str]) -> Sequence[str]:
+    """What the data calls the agents. Agents that only have numbers go by order."""
     numbered = len(names) == len(found) and all(name == str(n) for n, name in enumerate(names))
-    known = ordered(found) if numbered else names
-    return [known[agent] for agent in span]
+    return ordered(found) if numbered else names
 
 
 def own_sources(
     sources: dict[str, object], names: Sequence[str], span: range
 ) -> list[tuple[str, object]]:
     """The name and table of each agent of a span."""
-    own = as_in_data(names, span, list(sources))
+    own = as_in_data(names, list(sources))[span.start : span.stop]
     for name in own:
         if name not in sources:
             raise InputError(

@@ -71,8 +71,8 @@ def test_a_column_names_agents(tmp_path):
     held = load_holdings(shared, ["7", "10"], range(2), None, ["y"])
     assert held.columns == ["x", "y"]
     assert rows_of(held) == [[[4, 3], [6, 5]], [[2, 1]]]
-    assert "tag" in held.notes[0]
-    assert "naming no agent: 1" in held.notes[1]
+    assert held.unused == {"tag": "hold no readings"}
+    assert held.skipped == {"": {"header": 1, "no agent": 1}}
     own = str(tmp_path / "all.csv")
     assert rows_of(load_holdings(shared, ["7", "10"], range(1, 2), own)) == [[[1, 2]]]
     with pytest.raises(InputError, match="no row for agent '8'"):

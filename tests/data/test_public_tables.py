@@ -8,7 +8,7 @@ from reading import read_columns
 
 from rootmesh.core.data.census import pool, summarise
 from rootmesh.core.data.holdings import agent_names, load_holdings
-from rootmesh.core.data.tables import read_fields, to_numbers
+from rootmesh.core.data.network_rows import read_fields, to_numbers
 from rootmesh.core.scenario import NetworkSettings, PcaSettings, Scenario
 
 INTEL = ["date", "time", "epoch", "mote", "temperature", "humidity", "light", "voltage"]
@@ -35,6 +35,9 @@ def test_beijing_raises_no_alarm(shared_data):
     found = census(shared_data, data="beijing/*.csv")
     assert found.notes == [
         "Rows used: 383,585. Left out for a gap: 37,183, most often in CO.",
+        "Gaps by column: CO 20,701, O3 13,277, NO2 12,116, SO2 9,021, PM2.5 8,739, PM10 6,449 "
+        "and 5 more.",
+        "Columns not used, since they count rows or time: No.",
         "Columns not used, since they hold no readings: wd, station.",
     ]
 
@@ -54,6 +57,6 @@ def test_regression_tables(shared_data, name, reader):
 
 
 def test_the_link_table_with_its_blank_field(shared_data):
-    fields = read_fields(path := shared_data / "intel_lab" / "connectivity.txt")
+    fields = read_fields(path := shared_data / "intel_lab" / "connectivity.txt", [])
     assert fields.shape == (2971, 3)
     assert_array_equal(fields.index[np.isnan(to_numbers(fields[2], path))], [2918])

@@ -1,3 +1,5 @@
+import gzip
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -200,3 +202,56 @@ def test_the_intel_links_join_51_motes(build, shared_data):
     network = build("links", file="connectivity.txt", folder=lab, min_delivery=0.1, data=motes)
     assert len(network.names) == 51
     assert network.schedule.delivery.mean() == pytest.approx(0.36, abs=0.01)
+
+
+SQUARE = {"01", "02", "03", "12", "23", "10", "20", "30", "21", "32"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("g.adjlist", "# made by NetworkX\n0 1 2 3\n1 2\n2 3\n3\n"),
+        ("g.txt", "0 1 2 3\n1 2\n2 3\n3\n"),
+        ("g.csv", "0,1,2,3\n1,0,2,\n2,0,1,3\n3,0,2,\n"),
+        ("g.txt", "0: 1, 2, 3\n1: 2\n2: 3\n"),
+        ("g.txt", "4 5\n0 1\n0 2\n0 3\n1 2\n2 3\n"),
+        ("g.txt", "4 5\n0 1 .5\n0 2 .5\n0 3 .5\n1 2 .5\n2 3 .5\n"),
+        ("g.txt", "4\n5\n0 1\n0 2\n0 3\n1 2\n2 3\n"),
+        ("g.txt", "4 4 5\n0 1\n0 2\n0 3\n1 2\n2 3\n"),
+        ("g.txt", "4 5\n" + "".join(f"{one} {other}\n" for one, other in sorted(SQUARE))),
+    ],
+)
+def test_adjacency_lists_and_counted_edges(from_text, name, text):
+    network = from_text("graph", text, name)
+    assert links(network) == SQUARE
+    assert network.notes
+
+
+def test_weights_are_no_neighbours(from_text):
+    network = from_text("graph", "0 1 2\n1 2 3\n2 3 1\n3 0 1\n")
+    assert len(links(network)) == 8
+    assert network.notes[0].endswith("not used: 3.")
+    assert len(links(from_text("graph", "0 1 3\n1 0 2\n2 1 3\n3 0 2\n"))) == 8
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("4 3\n1 2\n2 3\n3 4\n", "first line .* may be an edge"), ("1 2\n2 3 1\n3 1\n", r"\.adjlist")],
+)
+def test_a_graph_that_can_be_read_in_two_ways_is_refused(from_text, text, message):
+    with pytest.raises(InputError, match=message):
+        from_text("graph", text)
+
+
+def test_names_may_begin_like_comments(from_text):
+    network = from_text("graph", "#two words\n#7 a\na b\nb %c\n%c #7\n")
+    assert (network.names, len(links(network))) == (["#7", "%c", "a", "b"], 8)
+    assert network.notes[0].endswith("not used: comment 1.")
+
+
+@pytest.mark.parametrize("name", ["g.graphml.gz", "g.gml.gz", "g.mtx.gz", "g.txt.gz"])
+def test_a_damaged_packed_file_is_refused(build, tmp_path, name):
+    packed = gzip.compress(b"some text " * 50)
+    (tmp_path / name).write_bytes(packed[:10] + b"\xff" * 9 + packed[19:])
+    with pytest.raises(InputError, match="cannot be read"):
+        build("graph", file=tmp_path / name)

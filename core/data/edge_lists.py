@@ -1,0 +1,61 @@
+"""Text files of graphs whose lines are not all edges."""
+
+import csv
+import re
+from pathlib import Path
+
+from rootmesh.core.data.separators import blank_comments
+from rootmesh.core.data.text import plain_suffix
+from rootmesh.core.errors import InputError
+
+Edges = list[tuple[str, str]]
+
+
+def unusual_edges(text: str, path: Path, notes: list[str]) -> Edges | None:
+    """The edges of an adjacency list or of a list below its counts, and None for other files."""
+    text = re.sub(" #.*", "", blank_comments(text))
+    text, colons = re.subn(r"(?m)^( *[^\s:,;]+) *:(?=\s|$)", r"\1 ", text)
+    separator = next((mark for mark in ";,\t" if mark in text), " ")
+    if colons:
+        text, separator = text.replace(",", " "), " "
+    lines = csv.reader(text.split("\n"), delimiter=separator, quoting=csv.QUOTE_NONE)
+    rows = [row for line in lines if (row := list(filter(None, (c.strip(' "') for c in line))))]
+    edges = [(node, other) for node, *others in rows for other in others or [node]]
+    if plain_suffix(path) == ".adjlist" or 2 * colons > len(rows) or _adjacent(rows, edges, path):
+        notes.append(f"{path} was read as a node and then its neighbours on each line.")
+        return edges
+    for top in 1, 2:
+        if _are_counts([cell for row in rows[:top] for cell in row], rows[top:], path):
+            notes.append(f"The first numbers in {path} were taken as counts of nodes and edges.")
+            return [(row[0], row[1]) for row in rows[top:]]
+    return None
+
+
+def _adjacent(rows: list[list[str]], edges: Edges, path: Path) -> bool:
+    """Whether each node has one line, and the further fields are neighbours, not weights."""
+    further = {cell for row in rows for cell in row[2:]}
+    nodes = {cell for row in rows for cell in row[:2]}
+    if len({row[0] for row in rows}) < len(rows) or not further or not further <= nodes:
+        return False
+    mutual, lengths = set(edges) == {edge[::-1] for edge in edges}, set(map(len, rows))
+    if not mutual and lengths == {2, 3} and "".join(further).isdecimal():
+        raise InputError(
+            f"{path} may list edges of which some have weights, or nodes with their neighbours. "
+            "Give it the header `source target weight`, or else the suffix .adjlist."
+        )
+    return mutual or len(lengths) > 1
+
+
+def _are_counts(first: list[str], rows: list[list[str]], path: Path) -> bool:
+    """Edges may be listed in both directions, and a matrix's size has the nodes twice."""
+    if len(rows) < 2 or len(first) < 2 or first[-1] not in (str(len(rows)), f"{len(rows) / 2:g}"):
+        return False
+    nodes = {cell for row in rows for cell in row[:2]}
+    if set(first[:-1]) != {str(len(nodes))} or min(map(len, rows)) < 2:
+        return False
+    if len(first) == 2 and nodes.issuperset(first):
+        raise InputError(
+            f"The first line of {path} may be an edge, or the counts of nodes and edges. "
+            "Delete it if it is the counts, or else move it to the end."
+        )
+    return True
