@@ -22,6 +22,7 @@ _VALUES = r"(mean)?value|val|reading"
 _LEAST_STEPS = 4
 """So many steps in one direction confirm that a column with such a title counts."""
 _LEAST_UNTITLED = 20
+_LEAST_DATE = 30_000
 
 
 def wanted_names(settings: DataSettings, extras: Sequence[str] = ()) -> list[str]:
@@ -67,7 +68,8 @@ def _counts(table: "Table", name: str, is_input: bool) -> bool:
         return True
     values, by = table.numbers([name])[:, 0], table.settings.agent_column
     titled = clock or _titled(name, _COUNTERS)
-    if not titled and not np.array_equal(values, values.round(), equal_nan=True):
+    # Days since 1900 and seconds since 1970 are large, and may have fractions.
+    if not titled and np.any((values != values.round()) & (np.abs(values) < _LEAST_DATE)):
         return False
     agents = table.spellings(by)[1] if by and table.has(by) else np.zeros(len(values), int)
     order = np.argsort(agents, kind="stable")  # Each agent may count for itself.
@@ -75,14 +77,15 @@ def _counts(table: "Table", name: str, is_input: bool) -> bool:
     steps = steps[np.abs(steps) > 0] if clock else steps[np.isfinite(steps)]  # A clock may stall.
     against = len(steps) - max(np.sum(steps > 0), np.sum(steps < 0))
     # A logger that restarts goes back, but not as often as the hour of the day does.
-    if len(steps) < (_LEAST_STEPS if titled else _LEAST_UNTITLED) or against > len(steps) * (
-        0.1 if titled else 0.01
-    ) + (not titled):
+    least, restarts = (
+        (_LEAST_STEPS, len(steps) / 10) if titled else (_LEAST_UNTITLED, 1 + len(steps) / 100)
+    )
+    if len(steps) < least or against > restarts:
         return False
     if titled or table.is_array:
         return titled
     raise InputError(
-        f"{table.origin}: the whole numbers in column {name!r} keep rising or falling, so it may "
+        f"{table.origin}: the numbers in column {name!r} keep rising or falling, so it may "
         "be a counter or a clock and no reading. List the columns to use in `columns`."
     )
 

@@ -85,8 +85,10 @@ class Heading:
         if row is None:
             return self._commented_header(cells, wanted)
         header = cells.rows(row, row + 1)[0][: cells.widths[row]]
-        numbers = sum(is_number(header[place]) for place in layout.numeric if place < len(header))
-        if self._settings.names and 2 * numbers >= len(layout.numeric) > 0:
+        titles = [header[place] for place in layout.numeric if place < len(header)]
+        words = [title for title in titles if title and not is_number(title)]
+        flawed = self._settings.names or (words and all(re.match(r"\W*\d", word) for word in words))
+        if flawed and titles and 2 * sum(map(is_number, titles)) >= len(layout.numeric):
             self.first = row  # It is a row of data with a flaw, which is reported later.
             return []
         if self.first > row + 1:

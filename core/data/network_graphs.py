@@ -47,9 +47,11 @@ def read_graph(source: object, known_names: Sequence[str]) -> Layout | None:
 
 
 def _parsed(path: Path, form: str, parse: Callable[[io.BytesIO], Any]) -> Any:
-    content = io.BytesIO(read_bytes(path))
+    content = read_bytes(path)
+    if form == "Matrix Market":  # SciPy's parser crashes on a NUL or an unfinished last line.
+        content = content.replace(b"\0", b"\n?") + b"\n"
     try:
-        return parse(content)
+        return parse(io.BytesIO(content))
     except Exception as error:  # The parsers let Python's own errors through.
         raise InputError(f"{path} cannot be read as {form}: {error}") from error
 

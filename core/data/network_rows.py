@@ -1,6 +1,5 @@
 """Reading networks that come as rows: edges, positions, measured links and contacts."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +11,8 @@ import pyarrow as pa
 from rootmesh.core.data.columns import Table
 from rootmesh.core.data.edge_lists import unusual_edges
 from rootmesh.core.data.layout import without_titles
-from rootmesh.core.data.numerals import evident_mark
+from rootmesh.core.data.numerals import evident_mark, is_number
+from rootmesh.core.data.sources import agent_label
 from rootmesh.core.data.tables import PARQUET, ZIP, form_of, text_cells
 from rootmesh.core.data.text import decode, read_bytes
 from rootmesh.core.data.typed_tables import read_parquet
@@ -56,6 +56,7 @@ def read_positions(source: object, notes: list[str]) -> Layout:
     rows, path = _read_rows(source, ("name", "x", "y"), notes)
     rows = rows.drop_duplicates()
     _refuse(rows["name"], rows["name"].duplicated(), path, "already has another position")
+    _refuse(rows["name"], rows["name"].str.lower() == "total", path, "marks a row of totals")
     places = np.column_stack([_finite(rows[axis], path) for axis in "xy"])
     return Layout(rows["name"].tolist(), positions=places)
 
@@ -74,7 +75,7 @@ def read_links(source: object, notes: list[str]) -> Layout:
 def read_contacts(source: object, notes: list[str]) -> Layout:
     rows, path = _read_rows(source, ("time", "sender", "receiver"), notes)
     cells = rows["time"]
-    if re.fullmatch(_DATE, cells.iloc[0]):
+    if not is_number(cells.iloc[0]):
         dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
         _refuse(cells, dates.isna(), path, "is no time like 2024-01-31 12:00:00")
         times: Floats = dates.rank(method="dense").to_numpy().astype(np.float64)
@@ -121,7 +122,7 @@ def _read_rows(source: object, roles: Sequence[str], notes: list[str]) -> tuple[
         if role in (*_EDGE, "name"):
             # Spreadsheets and arrays of floats turn agent 7 into 7.0.
             rows[role] = rows[role].str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
-            rows[role] = rows[role].str.normalize("NFC")
+            rows[role] = rows[role].map({name: agent_label(name) for name in rows[role].unique()})
     return rows, path
 
 

@@ -79,7 +79,8 @@ def _tabs_align(lines: list[str]) -> bool:
 
 def _spaces_fit_better(lines: list[str]) -> bool:
     """Whether the commas are inside fields, as in `1,5 2,5`."""
-    if any(", " in line for line in lines):
+    inside = [field for line in lines for field in line.split() if "," in field]
+    if any(", " in line for line in lines) or 2 * sum(map(is_number, inside)) <= len(inside):
         return False
     by_spaces, by_commas = (
         [cell for line in lines for cell in split_line(line, mark) if is_number(cell.strip())]

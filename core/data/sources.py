@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from itertools import takewhile
 from pathlib import Path
 
@@ -120,8 +121,10 @@ def _name_files(files: list[Path]) -> dict[str, object]:
 
 
 def agent_label(value: object) -> str:
-    """An agent's name. A spreadsheet may have turned 7 into 7.0."""
+    """An agent's name. A spreadsheet may have turned 7 into 7.0 or 7E+00."""
     label = composed(str(value).strip())
+    if re.fullmatch(r"\d(\.\d+)?[eE]\+\d\d", label) and float(label).is_integer():
+        return str(int(Decimal(label)))
     whole = re.fullmatch(r"(-?\d+)[.,]0+", label)
     # Three zeros may be a group of thousands.
     return whole[1] if whole and len(label) - len(whole[1]) != 4 else label

@@ -93,6 +93,8 @@ def _end_of_rows(content: bytes, origin: str) -> int:
 
 def decode(content: bytes, origin: str, encoding: str | None) -> str:
     """The text, with plain line ends and one NUL for each run of them."""
+    if not content:
+        return ""
     known = [encoding] if encoding else []
     text = UnicodeDammit(content, known, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     # Joined files keep their inner byte-order marks, and DOS programs end with Ctrl-Z.

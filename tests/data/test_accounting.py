@@ -101,6 +101,7 @@ FILES = {
         {"title": 1, "header": 1, "empty": 2, "footnote": 1},
     ),
     "line ends in cells": (csv(led_by(remark=["a\nb\nc"] * 60)), {"header": 1}),
+    "spaces in dates": (csv(led_by(when=TIMES), date_format="%d %b %Y %H"), {"header": 1}),
     "utf-16": (CLEAN.encode("utf-16"), {"header": 1}),
     "old mac": (CLEAN.replace("\n", "\r"), {"header": 1}),
 }
@@ -191,6 +192,8 @@ def long(key, value, **others):
     ("content", "message"),
     [
         (csv(led_by(n=np.arange(60) * 3)), "'n' keep rising.*`columns`"),
+        (csv(led_by(n=np.arange(60) / 24 + 45000)), "'n' keep rising.*`columns`"),
+        ("1.5x,2,3\n" + csv(TABLE, header=False), "line 1.*'1.5x'"),
         (long("was", "wieviel"), "long format.*'was'.*`columns`"),
         (long("_field", "_value", quality=1), "long format.*'_field'.*`columns`"),
         (csv(TOP) + csv(REST.rename(columns={"temp": "rain"})), "line 32: a second header"),
@@ -203,7 +206,7 @@ def long(key, value, **others):
             "not a table",
         ),
     ],
-    ids=["counter", "long", "long by title", "header", "totals", "xls", "prose"],
+    ids=["counter", "date", "flaw", "long", "long by title", "header", "totals", "xls", "prose"],
 )
 def test_what_cannot_be_told_is_refused(load, content, message):
     with pytest.raises(InputError, match=message):

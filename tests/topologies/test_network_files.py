@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from rootmesh.core.errors import InputError
 
+MATRIX = "%%MatrixMarket matrix coordinate pattern general\n"
+
 
 @pytest.fixture
 def from_text(build, tmp_path):
@@ -95,6 +97,10 @@ def test_both_encodings_of_an_accent_name_one_agent(from_text):
     assert from_text("graph", "a \u00e9\ne\u0301 b\n").names == ["a", "b", "\u00e9"]
 
 
+def test_numbered_agents_may_have_an_exponent(from_text):
+    assert from_text("graph", "1.0e+01 2\n2E+00 3\n").names == ["2", "3", "10"]
+
+
 def test_a_first_row_of_agents_is_no_header(from_text):
     assert from_text("graph", "hub 1\n1 2\n").names == ["1", "2", "hub"]
     assert from_text("graph", "u v\nv w\n").names == ["u", "v", "w"]
@@ -157,10 +163,14 @@ def test_contacts_get_a_slot_for_each_time_with_a_link(build, dense, times):
         ("graph", "g.gml", "graph [ node", "as GML"),
         ("graph", "g.graphml", "<graphml", "as GraphML"),
         ("graph", "g.mtx", "1 2\n", "as Matrix Market"),
+        ("graph", "g.mtx", f"{MATRIX}3 3 2\n1 2\0\n2 3\n", "as Matrix Market"),
+        ("graph", "g.mtx", f"{MATRIX}3 3 2\n1 2 ", "as Matrix Market"),
         ("graph", "g.json", "{}", "not .json"),
         ("positions", "p.txt", "a 0 0\na 1 1\n", "line 2: 'a' already has"),
         ("positions", "p.txt", "0 0\n1 1\n", "needs 3"),
         ("positions", "p.txt", "a 0 0\nb 1 far\n", "line 2"),
+        ("positions", "p.txt", "a 1 2\nb 1 1\nTotal 2 3\n", "line 3: 'Total' marks"),
+        ("contacts", "c.csv", "t,i,j\n13 Jan 2024 10:00,1,2\n14 Jan 2024 10:00,2,3\n", "no time"),
         ("links", "l.txt", "a b 0.5\nb a 80\n", "line 2: '80' is no probability"),
         ("links", "l.txt", "a b 0.5\nb c 0.5\n", "both directions"),
     ],
