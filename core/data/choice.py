@@ -113,7 +113,7 @@ def check_alike(first: str, columns: list[str], other: str, others: list[str]) -
     if odd := [(ours | theirs)[name] for name in sorted(ours.keys() ^ theirs.keys())]:
         raise InputError(
             f"{first} and {other} differ in their columns of numbers: only one has "
-            f"{a_few(odd)}. List those to use in `columns`."
+            f"{a_few(odd)}. List those to use in `columns`, or give them all `names`."
         )
 
 

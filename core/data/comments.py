@@ -25,8 +25,10 @@ def set_aside(text: str, separator: str, first: int) -> tuple[str, dict[int, str
         label, *rest = (cell.strip() for cell in split_line(line, separator))
         bare = label.lstrip("#%/")
         # Where the rest is like the other labels, the sign was put in front to disable a row.
-        if not rest or len(rest) + 1 not in widths or not bare[:1].strip() or _form(bare) in forms:
+        if not rest or len(rest) + 1 not in widths or not bare or _form(bare) in forms:
             return False
+        if bare.startswith(" ") and text.find(label) == text.rfind(label):
+            return False  # A space follows the sign of a remark, and a label comes again.
         numbered = 2 * sum(is_number(row[0].strip()) for row in rows) > len(rows)
         return not numbered and (label in inner or bare.isdecimal() or any(map(is_number, rest)))
 

@@ -20,12 +20,15 @@ def unusual_edges(text: str, path: Path, notes: list[str]) -> Edges | None:
         text, separator = text.replace(",", " "), " "
     lines = csv.reader(text.split("\n"), delimiter=separator, quoting=csv.QUOTE_NONE)
     rows = [row for line in lines if (row := list(filter(None, (c.strip(' "') for c in line))))]
+    if any(row[0] == "p" and len(row) == 4 and row[1] in ("edge", "col", "sp") for row in rows):
+        notes.append(f"{path} was read in the DIMACS format.")
+        return [(row[1], row[2]) for row in rows if row[0] in ("e", "a") and len(row) > 2]
     edges = [(node, other) for node, *others in rows for other in others or [node]]
     if plain_suffix(path) == ".adjlist" or 2 * colons > len(rows) or _adjacent(rows, edges, path):
         notes.append(f"{path} was read as a node and then its neighbours on each line.")
         return edges
-    for top in 1, 2:
-        if _are_counts([cell for row in rows[:top] for cell in row], rows[top:], path):
+    for top in 2, 1:
+        if _are_counts(rows[:top], rows[top:], path):
             notes.append(f"The first numbers in {path} were taken as counts of nodes and edges.")
             return [(row[0], row[1]) for row in rows[top:]]
     return None
@@ -35,25 +38,28 @@ def _adjacent(rows: list[list[str]], edges: Edges, path: Path) -> bool:
     """Whether each node has one line, and the further fields are neighbours, not weights."""
     further = {cell for row in rows for cell in row[2:]}
     nodes = {cell for row in rows for cell in row[:2]}
-    if len({row[0] for row in rows}) < len(rows) or not further or not further <= nodes:
+    if len({row[0] for row in rows}) < len(rows) or not further:
         return False
     mutual, lengths = set(edges) == {edge[::-1] for edge in edges}, set(map(len, rows))
-    if not mutual and lengths == {2, 3} and "".join(further).isdecimal():
+    doubtful = lengths == {2, 3} if further <= nodes else len(lengths) > 1 and max(lengths) > 3
+    if doubtful and not mutual and "".join(further).isdecimal():
         raise InputError(
             f"{path} may list edges of which some have weights, or nodes with their neighbours. "
             "Give it the header `source target weight`, or else the suffix .adjlist."
         )
-    return mutual or len(lengths) > 1
+    return further <= nodes and (mutual or len(lengths) > 1)
 
 
-def _are_counts(first: list[str], rows: list[list[str]], path: Path) -> bool:
+def _are_counts(top: list[list[str]], rows: list[list[str]], path: Path) -> bool:
     """Edges may be listed in both directions, and a matrix's size has the nodes twice."""
-    if len(rows) < 2 or len(first) < 2 or first[-1] not in (str(len(rows)), f"{len(rows) / 2:g}"):
+    first = [cell for row in top for cell in row]
+    if len(first) > 3 or len(rows) < 2 or min(map(len, rows)) < 2 or not "".join(first).isdecimal():
         return False
     nodes = {cell for row in rows for cell in row[:2]}
-    if set(first[:-1]) != {str(len(nodes))} or min(map(len, rows)) < 2:
+    size, edges = str(len(nodes)), (str(len(rows)), f"{len(rows) / 2:.15g}")
+    if first[1:] and not (set(first[:-1]) == {size} and first[-1] in edges):
         return False
-    if len(first) == 2 and nodes.issuperset(first):
+    if len(top[0]) == 2 and nodes.issuperset(first):
         raise InputError(
             f"The first line of {path} may be an edge, or the counts of nodes and edges. "
             "Delete it if it is the counts, or else move it to the end."

@@ -128,8 +128,8 @@ class Heading:
         """Ways to split a comment, since it need not have the separator of the rows."""
         if not any(text.startswith(name) for name in wanted):  # Such as "% humidity".
             text = _LEAD_IN.sub("", text)
-        marks = (", " if "," in text else " ") if self._separator == " " else self._separator
-        return [[name.strip() for name in split_line(text, mark)] for mark in marks or ""]
+        marks = dict.fromkeys([self._separator or ",", "," if "," in text else " "])
+        return [[name.strip(", ") for name in split_line(text, mark)] for mark in marks]
 
     def _given_names(self, cells: Cells, given: list[str], used: list[int]) -> dict[int, str]:
         width = int(np.median(cells.widths)) if len(cells) else len(given)
@@ -157,6 +157,7 @@ class Heading:
         return replace(
             cells.take(np.flatnonzero(cells.lines >= first_line)),
             skipped={line: why for line, why in cells.skipped.items() if line >= first_line},
+            comments={line: text for line, text in cells.comments.items() if line >= first_line},
         )
 
     def table(self, cells: Cells) -> Table:
@@ -224,7 +225,8 @@ class Heading:
                 needed = place + 1
         if self._separator == " ":
             needed = max((place + 1 for place, name in self.names.items() if name), default=0)
-        ragged = (cells.widths < needed) | cells.filled()[width:].any(axis=0)
+        unnamed = [place for place in range(len(cells.columns)) if place not in self.names]
+        ragged = (cells.widths < needed) | cells.filled()[unnamed].any(axis=0)
         if not ragged.any():
             return
         row = int(np.argmax(ragged))

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from rootmesh.core.data.stacking import Stack
 
 _DEALING = 0x6465616C  # Keeps the shuffle apart from other uses of the seed.
-_kept: list[tuple[Scenario, "Stack"]] = []
+_kept: dict[int, tuple[Scenario, "Stack"]] = {}
 """The rows that were read to find the agents, until a block in this process takes them."""
 
 
@@ -75,7 +75,8 @@ def find_agents(
         names = stack.labels
         if having := set(np.unique(stack.codes[np.isfinite(stack.rows).all(axis=1)]).tolist()):
             empty = {name for code, name in enumerate(names) if code not in having}
-        _kept.extend([(scenario, stack)] if keep else [])
+        if keep:
+            _kept[id(scenario)] = scenario, stack  # Holding the scenario keeps its id from reuse.
     elif scenario.network.agents is None and isinstance(sources, Path) and sources.is_file():
         from rootmesh.core.data.live_table import LiveTable
 
@@ -105,10 +106,8 @@ def load_holdings(
         stack = _read(dict(own_sources(sources, names, span)), settings, extra_columns)
         owners = np.repeat(np.arange(len(span), dtype=np.int32), stack.sizes)
         return _share_out(stack, owners, len(span))
-    if _kept and _kept[0][0] is scenario and not own:
-        _, stack = _kept.pop()
-    else:
-        stack = _read(sources, settings, extra_columns, own)
+    kept = _kept.pop(id(scenario), None)
+    stack = kept[1] if kept and not own else _read(sources, settings, extra_columns, own)
     if not stack.labels:
         owners = _deal(stack.rows, len(span if own else names), scenario)
         owners -= 0 if own else span.start

@@ -71,6 +71,8 @@ FILES = {
     "header and units behind #": ("#wind gust temp\n#m/s m/s degC\n" + SPACED, {"comment": 2}),
     "prose above the header": ("# my sensor log\n# wind gust temp\n" + SPACED, {"comment": 2}),
     "header with a lead-in": ("% Columns: wind, gust, temp\n" + SPACED, {"comment": 1}),
+    "header with spaces over commas": ("# wind gust temp\n" + "".join(LINES[1:]), {"comment": 1}),
+    "labels with a space": (csv(led_by(site=["a", "% idle"] * 30)), {"header": 1}),
     "disabled rows": (CLEAN + "#1.5,2,3\n# 4,5,6\n", {"header": 1, "comment": 2}),
     "disabled dated row": (DATED + "#2024-02-01 00:00:00,1,2,3\n", {"header": 1, "comment": 1}),
     "disabled named row": (
@@ -86,6 +88,10 @@ FILES = {
         {"header": 2},
     ),
     "second header behind #": (f"# {csv(TOP)}# {csv(REST)}", {"comment": 2}),
+    "third header behind #": (
+        f"# {csv(TOP[:5])}# {csv(TOP[5:9][list(REST)])}# {csv(TABLE[9:])}",
+        {"comment": 3},
+    ),
     "second title and units": (
         "".join("Mast\n" + csv(part).replace("\n", "\nu,v,w\n", 1) for part in (TOP, REST)),
         {"header": 5, "title": 1},

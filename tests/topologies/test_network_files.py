@@ -227,6 +227,8 @@ SQUARE = {"01", "02", "03", "12", "23", "10", "20", "30", "21", "32"}
         ("g.txt", "4 5\n0 1\n0 2\n0 3\n1 2\n2 3\n"),
         ("g.txt", "4 5\n0 1 .5\n0 2 .5\n0 3 .5\n1 2 .5\n2 3 .5\n"),
         ("g.txt", "4\n5\n0 1\n0 2\n0 3\n1 2\n2 3\n"),
+        ("g.txt", "4\n0 1\n0 2\n0 3\n1 2\n2 3\n"),
+        ("g.col", "c square\np edge 4 5\ne 0 1\ne 0 2\ne 0 3\ne 1 2\ne 2 3\n"),
         ("g.txt", "4 4 5\n0 1\n0 2\n0 3\n1 2\n2 3\n"),
         ("g.txt", "4 5\n" + "".join(f"{one} {other}\n" for one, other in sorted(SQUARE))),
     ],
@@ -246,7 +248,11 @@ def test_weights_are_no_neighbours(from_text):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("4 3\n1 2\n2 3\n3 4\n", "first line .* may be an edge"), ("1 2\n2 3 1\n3 1\n", r"\.adjlist")],
+    [
+        ("4 3\n1 2\n2 3\n3 4\n", "first line .* may be an edge"),
+        ("1 2\n2 3 1\n3 1\n", r"\.adjlist"),
+        ("0 1 2 3\n1 4\n2 5\n", r"\.adjlist"),
+    ],
 )
 def test_a_graph_that_can_be_read_in_two_ways_is_refused(from_text, text, message):
     with pytest.raises(InputError, match=message):
