@@ -73,8 +73,9 @@ def _counts(table: "Table", name: str, is_input: bool) -> bool:
         return False
     agents = table.spellings(by)[1] if by and table.has(by) else np.zeros(len(values), int)
     order = np.argsort(agents, kind="stable")  # Each agent may count for itself.
+    order = order[np.isfinite(values[order])]
     steps = np.diff(values[order])[np.diff(agents[order]) == 0]
-    steps = steps[np.abs(steps) > 0] if clock else steps[np.isfinite(steps)]  # A clock may stall.
+    steps = steps[steps != 0] if clock else steps  # Several rows may have one time.
     against = len(steps) - max(np.sum(steps > 0), np.sum(steps < 0))
     # A logger that restarts goes back, but not as often as the hour of the day does.
     least, restarts = (

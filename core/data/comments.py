@@ -15,6 +15,7 @@ def set_aside(text: str, separator: str, first: int) -> tuple[str, dict[int, str
     if len(plain) == len(text) and "\0" not in text:
         return text, {}, {}
     sample = sample_lines(plain) or sample_lines(text)
+    sample = [line for line in sample if "\0" not in line]
     rows = [split_line(line, separator) for line in sample[len(sample) // 2 :]]
     widths = set(map(len, rows))
     starts = set(re.findall(rf"(?m)^ *([^\n{re.escape(separator)}]+)", plain))

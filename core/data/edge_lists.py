@@ -1,7 +1,7 @@
 """Text files of graphs whose lines are not all edges."""
 
-import csv
 import re
+from itertools import dropwhile
 from pathlib import Path
 
 from rootmesh.core.data.separators import blank_comments
@@ -18,24 +18,26 @@ def unusual_edges(text: str, path: Path, notes: list[str]) -> Edges | None:
     separator = next((mark for mark in ";,\t" if mark in text), " ")
     if colons:
         text, separator = text.replace(",", " "), " "
-    lines = csv.reader(text.split("\n"), delimiter=separator, quoting=csv.QUOTE_NONE)
+    lines = (line.split(separator) for line in text.split("\n"))
     rows = [row for line in lines if (row := list(filter(None, (c.strip(' "') for c in line))))]
     if any(row[0] == "p" and len(row) == 4 and row[1] in ("edge", "col", "sp") for row in rows):
         notes.append(f"{path} was read in the DIMACS format.")
         return [(row[1], row[2]) for row in rows if row[0] in ("e", "a") and len(row) > 2]
-    edges = [(node, other) for node, *others in rows for other in others or [node]]
-    if plain_suffix(path) == ".adjlist" or 2 * colons > len(rows) or _adjacent(rows, edges, path):
-        notes.append(f"{path} was read as a node and then its neighbours on each line.")
-        return edges
-    for top in 2, 1:
+    declared = plain_suffix(path) == ".adjlist" or 2 * colons > len(rows)
+    for top in () if declared else (2, 1):
         if _are_counts(rows[:top], rows[top:], path):
             notes.append(f"The first numbers in {path} were taken as counts of nodes and edges.")
             return [(row[0], row[1]) for row in rows[top:]]
+    edges = [(node, other) for node, *others in rows for other in others or [node]]
+    if declared or _adjacent(rows, edges, path):
+        notes.append(f"{path} was read as a node and then its neighbours on each line.")
+        return edges
     return None
 
 
 def _adjacent(rows: list[list[str]], edges: Edges, path: Path) -> bool:
     """Whether each node has one line, and the further fields are neighbours, not weights."""
+    rows = list(dropwhile(lambda row: len(row) == 1, rows))  # Titles would pass for lone nodes.
     further = {cell for row in rows for cell in row[2:]}
     nodes = {cell for row in rows for cell in row[:2]}
     if len({row[0] for row in rows}) < len(rows) or not further:
@@ -57,7 +59,7 @@ def _are_counts(top: list[list[str]], rows: list[list[str]], path: Path) -> bool
         return False
     nodes = {cell for row in rows for cell in row[:2]}
     size, edges = str(len(nodes)), (str(len(rows)), f"{len(rows) / 2:.15g}")
-    if first[1:] and not (set(first[:-1]) == {size} and first[-1] in edges):
+    if first != [size] and not (set(first[:-1]) <= {size} and first[-1] in edges):
         return False
     if len(top[0]) == 2 and nodes.issuperset(first):
         raise InputError(

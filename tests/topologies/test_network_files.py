@@ -243,6 +243,8 @@ def test_weights_are_no_neighbours(from_text):
     network = from_text("graph", "0 1 2\n1 2 3\n2 3 1\n3 0 1\n")
     assert len(links(network)) == 8
     assert network.notes[0].endswith("not used: 3.")
+    assert len(links(from_text("graph", "Cables\n0 1 2\n1 2 3\n2 3 1\n3 0 1\n"))) == 8
+    assert len(links(from_text("graph", "4 3\n0 1 2\n1 2 3\n2 3 1\n"))) == 6
     assert len(links(from_text("graph", "0 1 3\n1 0 2\n2 1 3\n3 0 2\n"))) == 8
 
 
