@@ -142,7 +142,7 @@ def _pickled(scenario: Scenario, piped: bool) -> bytes:
     """The scenario for the nodes. They get their links from the coordinator, so need no graph."""
     problem = scenario.problem
     if piped:  # As a named stream it is dealt among all agents, just as the simulator deals it.
-        problem = structs.replace(problem, data="/dev/stdin")
+        problem = structs.replace(problem, data="/dev/stdin", follow=True)
     network = structs.replace(scenario.network, file=None)
     try:
         return bytes(cloudpickle.dumps(structs.replace(scenario, problem=problem, network=network)))

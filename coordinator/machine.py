@@ -19,6 +19,7 @@ from rootmesh.core.errors import InputError, RunError
 from rootmesh.core.network import Network
 from rootmesh.core.progress import Progress
 from rootmesh.core.scenario import Scenario
+from rootmesh.core.settings import comparable
 from rootmesh.core.snapshot import SeatState, Snapshot
 from rootmesh.transport import wire
 from rootmesh.transport.effects import Say, Store
@@ -52,8 +53,10 @@ class Coordinator:
         self._seating = Seating(network.names, self._seats, self.timing)
         self._absence = Absence(self._seating, self.timing, rules.wait, self._actions)
         self._differences = Differences(software_of(scenario), self._seating)
+        # The launcher's own nodes got their scenario from it, with any changes that they need.
+        settings = None if rules.own_nodes else comparable(scenario)
         self._reception = Reception(
-            scenario, network.names, checkpoints.charter, self._seating, self._actions
+            settings, network.names, checkpoints.charter, self._seating, self._actions
         )
         self._conductor = self._new_conductor(checkpoints.newest())
         self._stage: Gathering | Relay | Parting = self._new_gathering()

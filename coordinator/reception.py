@@ -6,8 +6,6 @@ from rootmesh.coordinator.actions import Action, Send
 from rootmesh.coordinator.checkpoints import Charter, difference
 from rootmesh.coordinator.seating import Member, Refused, Seating
 from rootmesh.core.errors import InputError
-from rootmesh.core.scenario import Scenario
-from rootmesh.core.settings import comparable
 from rootmesh.topologies.names import Numbered
 from rootmesh.transport import addresses, wire
 from rootmesh.transport.effects import Say
@@ -19,13 +17,14 @@ _MOST_WAITING = 10_000
 class Reception:
     def __init__(
         self,
-        scenario: Scenario,
+        settings: dict[str, str] | None,
         names: Sequence[str],
         charter: Charter,
         seating: Seating,
         actions: list[Action],
     ) -> None:
-        self._settings = comparable(scenario)
+        """Nodes must have these `settings`, if there are any."""
+        self._settings = settings
         self._names = len(names) if isinstance(names, Numbered) else list(names)
         self._charter, self._seating, self._actions = charter, seating, actions
         self._last_said = ""
@@ -48,7 +47,7 @@ class Reception:
         return member
 
     def _check(self, hello: Hello) -> None:
-        if found := difference(hello.settings, self._settings):
+        if self._settings and (found := difference(hello.settings, self._settings)):
             key, theirs, ours = found
             raise InputError(
                 f"The settings differ: {key} is {theirs} on the node and {ours} on the "

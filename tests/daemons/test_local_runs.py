@@ -103,11 +103,12 @@ def test_estimates_of_100_000_floats():
 
 
 @slow
-def test_standard_input_reaches_every_node(cluster):
+@pytest.mark.parametrize(("top", "follow"), [("slots = 50", "follow = true"), ("", "")])
+def test_standard_input_reaches_every_node(cluster, top, follow):
     rows = np.random.default_rng(0).normal(size=(4000, 2)) * [3, 1]
     np.savetxt(cluster.folder / "rows.csv", rows, delimiter=",", header="a,b", comments="")
     (cluster.folder / "s.toml").write_text(
-        'slots = 50\n[problem]\nkind = "pca"\ndata = "-"\nfollow = true\n'
+        f'{top}\n[problem]\nkind = "pca"\ndata = "-"\n{follow}\n'
         '[network]\nkind = "ring"\nagents = 4\n'
     )
     command = cluster.rootmesh("run", "s.toml", "--out", "out", stdin=subprocess.PIPE)
