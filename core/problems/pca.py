@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rootmesh.core.data import census
+from rootmesh.core.data import census, held
+from rootmesh.core.data.duplicates import refuse_duplicates
 from rootmesh.core.data.sources import is_followed, is_piped
 from rootmesh.core.draws import Draws, Occasion, Purpose
 from rootmesh.core.errors import InputError
 from rootmesh.core.orders import Ask, Inquiry, Record
+from rootmesh.core.problems import pca_live
 from rootmesh.core.problems.base import Assessment, Conclusion, Problem, Situation, Tuning, rounded
 from rootmesh.core.problems.pca_rows import covariance_factor
 from rootmesh.core.problems.spectrum import Spectrum, measure_spectrum
@@ -51,11 +53,14 @@ class PcaProblem(Problem):
             facts["alike"] = True
             if len(facts["columns"]) != count:
                 raise InputError(f"problem.columns must name the covariance's {count} columns.")
-        elif self.live:
-            facts["columns"] = _followed_columns((yield Ask("census")))
         else:
-            pooled = census.pool((yield Ask("census")), self.network.names)
-            facts = {"columns": pooled.columns, "notes": pooled.notes}
+            answers = yield Ask("census")
+            if self.live:
+                facts["columns"] = _followed_columns(answers)
+            else:
+                pooled = census.pool(answers, self.network.names)
+                facts = {"columns": pooled.columns, "notes": pooled.notes}
+            yield from refuse_duplicates(answers, self.network.names)
         shape = (settings.components, len(facts["columns"]))
         if shape[0] > shape[1]:
             raise InputError(f"{shape[1]} columns do not have {shape[0]} components.")
@@ -112,7 +117,7 @@ class PcaProblem(Problem):
                 "Look for wild readings, standardize, or ask for fewer components."
             )
         elif is_piped(self._settings) and not self.scenario.slots:
-            ended = all(answer["ended"] for answer in (yield Ask("census")))
+            ended = all(answer["ended"] for answer in (yield Ask("ended")))
             flaw = None if ended else "Standard input is still open. Close it, or set `slots`."
         return Assessment(spectrum.nearest(components).ravel(), uncertainty, residual, flaw)
 
@@ -158,17 +163,18 @@ class PcaProblem(Problem):
             _described(n, *pair, facts["columns"])
             for n, pair in enumerate(zip(ratios, loadings, strict=True), 1)
         ]
-        if self.live:
-            left_out = sum(answer["left_out"] for answer in (yield Ask("census")))
-            notes.append(f"Rows used: {facts['rows']:,}. Left out for a gap: {left_out:,}.")
         details = {
             "columns": facts["columns"],
             "components": loadings.tolist(),
             "explained_variance": variances.tolist(),
             "explained_variance_ratio": ratios.tolist(),
         }
+        if self._settings.covariance is None:
+            account = pca_live.account() if self.live else held.account(self.network.names)
+            details["data"], data_notes = yield from account
+            notes += data_notes
         orientation = np.repeat(signs, components.shape[1])
-        return Conclusion(details, notes + facts["notes"], orientation)
+        return Conclusion(details, notes, orientation)
 
     def _components(self, situation: Situation) -> Floats:
         return situation.centre.reshape(self._settings.components, -1)

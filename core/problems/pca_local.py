@@ -7,7 +7,8 @@ import numpy as np
 from rootmesh.core.data.sources import is_followed
 from rootmesh.core.orders import Record
 from rootmesh.core.problems.base import LocalProblem
-from rootmesh.core.problems.pca_rows import FollowedRows, GaussianStream, HeldRows, Rows, StoredRows
+from rootmesh.core.problems.pca_live import FollowedRows
+from rootmesh.core.problems.pca_rows import GaussianStream, HeldRows, Rows, StoredRows
 from rootmesh.core.scenario import PcaSettings, Scenario
 from rootmesh.topologies.arrays import Floats
 
@@ -36,6 +37,12 @@ class LocalPca(LocalProblem):
         super().prepare(facts)
         self._rows.prepare(facts)
 
+    def save(self) -> Record:
+        return self._rows.save()
+
+    def restore(self, saved: Record) -> None:
+        self._rows.restore(saved)
+
     def observe(self, x: Floats, slot: int, perturbation: float) -> Floats:
         """O = Ax − (xᵀAx)x with A = UᵀU. Each later component sees U less the earlier ones."""
         components = x.reshape(len(x), self._components, -1)
@@ -57,9 +64,9 @@ class LocalPca(LocalProblem):
         if topic == "remaining":
             return self._remaining(arguments["vectors"])
         assert isinstance(self._rows, HeldRows)
-        if topic == "census":
-            return self._rows.census()
-        return {name: part[self.present] for name, part in self._rows.moments().items()}
+        if topic == "moments":
+            return {name: part[self.present] for name, part in self._rows.moments().items()}
+        return self._rows.answer(topic, self.present)
 
     def _remaining(self, vectors: Floats) -> Record:
         """The variance that is left before each of these orthonormal vectors is taken out.

@@ -1,6 +1,5 @@
 """Where PCA's rows come from."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rootmesh.core import limits
-from rootmesh.core.data import census
+from rootmesh.core.data import census, held
+from rootmesh.core.data.duplicates import row_sums
 from rootmesh.core.data.holdings import load_holdings
 from rootmesh.core.draws import Draws, Occasion, Purpose, RowGenerator
 from rootmesh.core.errors import InputError
@@ -17,7 +17,6 @@ from rootmesh.core.problems.covariances import Covariances, Factors, Matrices
 from rootmesh.core.scenario import PcaSettings, Scenario
 from rootmesh.topologies.arrays import Floats, Ints
 
-_IDLE_SECONDS = 0.02
 _PIECE_FLOATS = 1 << 20
 """Batches are drawn in pieces of at most this size."""
 
@@ -27,6 +26,12 @@ class Rows(ABC):
 
     def prepare(self, facts: Record) -> None:  # noqa: B027
         """Take in the pooled mean and scale."""
+
+    def save(self) -> Record:
+        return {}
+
+    def restore(self, saved: Record) -> None:  # noqa: B027
+        """Take up what `save` gave."""
 
     @abstractmethod
     def covariances(self) -> Covariances:
@@ -120,12 +125,14 @@ class HeldRows(Rows):
     R has the same products as the rows, takes new ones cheaply, and can be centred afterwards.
     """
 
-    def __init__(self, agents: int, columns: int) -> None:
-        self._triangles = [np.empty((0, columns + 1))] * agents
-        self._counts = np.zeros(agents, np.int64)
+    def __init__(self) -> None:
         self._facts: Record = {}
         self._covariances: Covariances | None = None
         self._total: tuple[Ints, Covariances] | None = None
+
+    def clear(self, agents: int, columns: int) -> None:
+        self._triangles = [np.empty((0, columns + 1))] * agents
+        self._counts = np.zeros(agents, np.int64)
 
     def absorb(self, agent: int, rows: Floats) -> None:
         if len(rows):
@@ -135,7 +142,8 @@ class HeldRows(Rows):
             self._covariances = self._total = None
 
     @abstractmethod
-    def census(self) -> Record: ...
+    def answer(self, topic: str, present: Ints) -> Record:
+        """Answer a question about where the rows came from."""
 
     def moments(self) -> Record:
         stacks = self._stacked()
@@ -184,20 +192,41 @@ class StoredRows(HeldRows):
         draws: Draws,
     ) -> None:
         assert isinstance(scenario.problem, PcaSettings)
-        holdings = load_holdings(scenario, names, span, own_data)
-        super().__init__(len(span), len(holdings.columns))
-        for agent, rows in enumerate(holdings.rows):
-            self.absorb(agent, rows)
-        self._census = census.summarise(holdings)
+        super().__init__()
+        self._scenario, self._names, self._span, self._own_data = scenario, names, span, own_data
         batch = scenario.problem.batch
         self._batches = Batches(batch, span, draws) if batch else None
+        self._load(scenario)
+
+    def _load(self, scenario: Scenario) -> None:
+        self._holdings = holdings = load_holdings(scenario, self._names, self._span, self._own_data)
+        self._fingerprints = held.fingerprints(holdings)
+        self._own_file = held.has_own_file(scenario, self._own_data)
+        self.clear(len(self._span), len(holdings.columns))
+        for agent, rows in enumerate(holdings.rows):
+            self.absorb(agent, rows)
         # The spare row is drawn, with weight zero, by agents that have none.
         spare = np.zeros((1, len(holdings.columns)))
-        self._rows = np.concatenate([*holdings.rows, spare]) if batch else spare
+        self._rows = np.concatenate([*holdings.rows, spare]) if self._batches else spare
         self._firsts = np.cumsum(self._counts) - self._counts
 
-    def census(self) -> Record:
-        return self._census
+    def prepare(self, facts: Record) -> None:
+        if not self._facts and self._holdings.columns != facts["columns"]:
+            self._load(held.with_columns(self._scenario, facts["columns"]))
+        super().prepare(facts)
+
+    def save(self) -> Record:
+        return {"fingerprints": self._fingerprints}
+
+    def restore(self, saved: Record) -> None:
+        held.refuse_changed(saved, self._fingerprints, self._names, self._span)
+
+    def answer(self, topic: str, present: Ints) -> Record:
+        if topic == "account":
+            return held.present_census(self._holdings, self._span, present)
+        if topic == "row sums":
+            return row_sums(self._holdings.rows, self._span, self._own_file)
+        return census.summarise(self._holdings) | {"own_file": self._own_file}
 
     def times(self, vectors: Floats, slot: int) -> Floats:
         if self._batches is None:
@@ -212,37 +241,3 @@ class StoredRows(HeldRows):
         shares = np.sqrt(counts / (facts["rows_per_agent"] * self._batches.size))
         weighted: Floats = rows * facts["weights"] * shares[:, None, None]
         return weighted
-
-
-class FollowedRows(HeldRows):
-    """Growing files or standard input. Each slot takes in the rows that have come."""
-
-    def __init__(
-        self, scenario: Scenario, names: Sequence[str], span: range, own_data: str | None
-    ) -> None:
-        from rootmesh.core.data.following import followers
-
-        self._followers = followers(scenario, names, span, own_data)
-        self._paced = scenario.period > 0
-        super().__init__(len(span), len(self._followers[0].columns))
-
-    def census(self) -> Record:
-        if not self._counts.any():
-            self._followers[0].wait(2)
-            self._take()
-        return {
-            "columns": self._followers[0].columns,
-            "left_out": sum(follower.left_out for follower in self._followers),
-            "ended": all(follower.ended for follower in self._followers),
-        }
-
-    def times(self, vectors: Floats, slot: int) -> Floats:
-        if not self._take() and not self._paced and not self._followers[0].ended:
-            threading.Event().wait(_IDLE_SECONDS)  # Or all slots would pass before the next row.
-        return self.covariances().times(vectors)
-
-    def _take(self) -> bool:
-        before = self._counts.sum()
-        for agent, follower in enumerate(self._followers):
-            self.absorb(agent, follower.take())
-        return bool(self._counts.sum() > before)

@@ -36,6 +36,11 @@ class Basis:
         """The features that are linear in x, the constant among them."""
         return 1 + int(self.trend.shape[1])
 
+    @property
+    def unused_inputs(self) -> Ints:
+        """Those that are constant, or restate others."""
+        return np.flatnonzero(~self.trend.any(axis=1))
+
     @cached_property
     def group_sizes(self) -> Ints:
         return np.array([self.size_of(group) for group in self.groups], np.int64)

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import structs
 
+from rootmesh.core.data import held
 from rootmesh.core.data.census import summarise
+from rootmesh.core.data.duplicates import row_sums
 from rootmesh.core.data.holdings import load_holdings
 from rootmesh.core.orders import Record
 from rootmesh.core.problems.base import LocalProblem
@@ -40,9 +42,14 @@ class LocalRegression(LocalProblem):
         self, scenario: Scenario, names: Sequence[str], span: range, own_data: str | None
     ) -> None:
         super().__init__(scenario, names, span, own_data)
-        self._targets = targets_of(scenario)
-        holdings = load_holdings(scenario, names, span, own_data, self._targets)
-        parts = [self._split(*pair) for pair in zip(span, holdings.rows, strict=True)]
+        self._targets, self._own_data = targets_of(scenario), own_data
+        self._load(scenario)
+
+    def _load(self, scenario: Scenario) -> None:
+        holdings = load_holdings(scenario, self.names, self.span, self._own_data, self._targets)
+        self._fingerprints = held.fingerprints(holdings)
+        self._own_file = held.has_own_file(scenario, self._own_data)
+        parts = [self._split(*pair) for pair in zip(self.span, holdings.rows, strict=True)]
         self._training = structs.replace(holdings, rows=[training for training, _ in parts])
         self._held_out = [held_out for _, held_out in parts]
 
@@ -53,12 +60,20 @@ class LocalRegression(LocalProblem):
         rng = np.random.default_rng([self.scenario.seed, _HOLDING_OUT, agent])
         # Rounding at random keeps the overall share right when agents have a row or two each.
         count = int(share * len(rows) + rng.random())
-        held = rng.permutation(len(rows)) < count
-        return rows[~held], rows[held]
+        out = rng.permutation(len(rows)) < count
+        return rows[~out], rows[out]
+
+    def save(self) -> Record:
+        return {"fingerprints": self._fingerprints}
+
+    def restore(self, saved: Record) -> None:
+        held.refuse_changed(saved, self._fingerprints, self.names, self.span)
 
     def prepare(self, facts: Record) -> None:
         if self.facts:
             return  # The facts never change, and the sums take long.
+        if self._training.columns[: -len(self._targets)] != facts["inputs"]:
+            self._load(held.with_columns(self.scenario, facts["inputs"]))
         super().prepare(facts)
         self._basis = Basis.from_record(facts["basis"])
         agents, size = len(self.span), self._basis.size
@@ -78,7 +93,16 @@ class LocalRegression(LocalProblem):
         training = self._training.rows
         match topic:
             case "census":
-                return summarise(self._training) | {"held_out": sum(map(len, self._held_out))}
+                held_out = sum(map(len, self._held_out))
+                return summarise(self._training) | {
+                    "held_out": held_out,
+                    "own_file": self._own_file,
+                }
+            case "row sums":
+                parts = zip(training, self._held_out, strict=True)
+                return row_sums([np.concatenate(part) for part in parts], self.span, self._own_file)
+            case "account":
+                return held.present_census(self._training, self.span, self.present)
             case "below":
                 return {"counts": rows_below(self._rows_of(training), arguments["edges"])}
             case "size of sums":
@@ -124,8 +148,8 @@ class LocalRegression(LocalProblem):
     def _rows_of(self, by_agent: list[Floats]) -> Floats:
         """The present agents' rows, in one table."""
         # A block of empty files does not know how many columns the others have.
-        held = [by_agent[agent] for agent in self.present if len(by_agent[agent])]
-        return np.concatenate(held) if held else np.empty((0, 0))
+        tables = [by_agent[agent] for agent in self.present if len(by_agent[agent])]
+        return np.concatenate(tables) if tables else np.empty((0, 0))
 
 
 def times(matrices: Floats, x: Floats) -> Floats:

@@ -6,6 +6,8 @@ import numpy as np
 
 from rootmesh.core import catalogue, limits
 from rootmesh.core.data.census import Census, pool
+from rootmesh.core.data.duplicates import refuse_duplicates
+from rootmesh.core.data.held import account
 from rootmesh.core.errors import InputError
 from rootmesh.core.network import Network
 from rootmesh.core.orders import Ask, Inquiry, Record
@@ -52,6 +54,7 @@ class RegressionProblem(Problem):
         if held_out and not any(answer["sizes"].any() for answer in answers):
             raise InputError("problem.holdout leaves no row to learn from. Lower it.")
         census = pool(answers, self.network.names)
+        yield from refuse_duplicates(answers, self.network.names)
         rows, inputs = int(census.counts.sum()), census.columns[: -len(self._targets)]
         self._refuse_width(len(inputs))
         methods.refuse_size(self.scenario, self.network, len(inputs) + 1)
@@ -145,8 +148,10 @@ class RegressionProblem(Problem):
             details["intercept"] = model.intercept.tolist()
             details["coefficients"] = model.coefficients.T.tolist()
         details |= yield from measure_fit(model, facts)
+        details["data"], data_notes = yield from account(self.network.names)
+        details["inputs_left_out"] = [model.inputs[place] for place in model.basis.unused_inputs]
         notes = [
-            *facts["notes"],
+            *data_notes,
             *self._model_notes(model, facts["ridge"]),
             *methods.method_notes(self.scenario, facts["method"]),
             *self._error_notes(details),
@@ -164,7 +169,7 @@ class RegressionProblem(Problem):
         if model.ridge != ridge:
             origin += f"; the present agents' share is {model.ridge:.3g}"
         notes = [f"Features: {basis.size:,}, {kind}. Ridge: {ridge:g}{origin}."]
-        if len(unused := np.flatnonzero(~basis.trend.any(axis=1))):
+        if len(unused := basis.unused_inputs):
             notes.append(
                 "Inputs left out for being constant or restating others: "
                 f"{a_few(model.inputs, unused)}."

@@ -113,7 +113,9 @@ def local_half(span, agents, **problem):
     scenario = rootmesh.scenario(problem={"kind": "pca", **problem}, network="ring")
     local = LocalPca(scenario, [str(agent) for agent in range(agents)], span, None)
     width = np.shape(problem.get("data", problem.get("covariance")))[-1]
-    local.prepare({"mean": np.zeros(width), "weights": np.ones(width), "rows_per_agent": 1})
+    columns = [str(number) for number in range(1, width + 1)]
+    scaling = {"mean": np.zeros(width), "weights": np.ones(width), "rows_per_agent": 1}
+    local.prepare({"columns": columns, **scaling})
     return local
 
 

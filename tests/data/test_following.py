@@ -1,10 +1,12 @@
 import os
+import random
 
 import pytest
 
 from rootmesh.core.data.following import Follower, followers
 from rootmesh.core.data.holdings import agent_names
 from rootmesh.core.errors import InputError
+from rootmesh.core.packing import pack, unpack
 from rootmesh.core.scenario import NetworkSettings, PcaSettings, Scenario
 
 
@@ -95,3 +97,122 @@ def test_files_and_finished_lines_name_the_agents(tmp_path):
     assert agent_names(scenario(tmp_path, data="a.csv", agent_column="id")) == ["7", "8"]
     (b,) = followers(scenario(tmp_path, data="*.csv"), "ab", range(1, 2), None)
     assert b.take().tolist() == [[7, 3]]
+
+
+def log(first, stop, header="x,y\n"):
+    return header + "".join(f"{number}.5,{number % 7}\n" for number in range(first, stop))
+
+
+def taken(follower):
+    return [int(row[0]) for row in follower.take()]
+
+
+def resumed(follower, source, settings=None):
+    again = Follower(source, settings or PcaSettings())
+    again.feed.table.columns = follower.columns
+    again.feed.restore(unpack(pack(follower.feed.save()), dict))
+    return again
+
+
+def replace(path, text):
+    """As rsync does it."""
+    path.with_name(".partial").write_text(text)
+    path.with_name(".partial").replace(path)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_each_row_counts_once_through_copies_rotations_and_resumes(tmp_path, seed):
+    rng, path = random.Random(seed), tmp_path / "log.csv"
+    path.write_text(log(0, 3))
+    follower, first, stop = Follower(path, PcaSettings()), 0, 3
+    seen = taken(follower)
+    for step in range(12):
+        start, stop = stop, stop + rng.choice([1, 5, 300])
+        new, whole = log(start, stop, ""), log(first, stop)
+        match rng.randrange(6):
+            case 0:
+                append(path, new[: (cut := rng.randrange(len(new)))])
+                seen += taken(follower)
+                follower = resumed(follower, path)
+                append(path, new[cut:])
+            case 1:
+                replace(path, whole)
+            case 2:  # As cp does it.
+                path.write_text(whole[: rng.randrange(len(whole))])
+                seen += taken(follower)
+                path.write_text(whole)
+            case 3:  # The last rows reach the old log unseen.
+                append(path, new)
+                path.rename(tmp_path / f"log.csv.{step}")
+                first, stop = stop, stop + rng.choice([1, 400])
+                path.write_text(log(first, stop))
+            case 4:  # Emptied in place, and perhaps longer than before by the next look.
+                path.write_text(log(first := start, stop))
+            case 5:
+                append(path, new)
+        if rng.random() < 0.3:
+            follower = resumed(follower, path)
+        seen += taken(follower)
+        assert seen == list(range(stop))
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        log(150, 400),
+        log(0, 400).replace("\n2.5,", "\n2.25,"),
+        log(0, 400).replace("\n99.5,", "\n9.5,"),
+    ],
+)
+def test_a_trimmed_or_corrected_copy_goes_on_after_the_last_row_read(tmp_path, copy):
+    (path := tmp_path / "log.csv").write_text(log(0, 300))
+    assert taken(follower := Follower(path, PcaSettings())) == list(range(300))
+    replace(path, copy)
+    assert taken(follower) == list(range(300, 400))
+
+
+def test_a_copy_in_which_the_place_is_lost_is_refused(tmp_path):
+    (path := tmp_path / "log.csv").write_text(log(0, 300))
+    taken(follower := Follower(path, PcaSettings()))
+    path.write_text(log(0, 100))
+    assert not taken(follower) and follower.feed.table.account()["short"] == str(path)
+    append(path, log(500, 900, ""))
+    with pytest.raises(InputError, match="latest rows have changed"):
+        follower.take()
+
+
+def test_a_log_that_is_emptied_keeps_the_header_that_it_had(tmp_path):
+    (path := tmp_path / "log.csv").write_text(log(0, 30))
+    taken(follower := Follower(path, PcaSettings()))
+    path.write_text(log(30, 90, ""))
+    assert taken(follower) == list(range(30, 90))
+    append(path, log(90, 92, ""))
+    assert taken(resumed(follower, path)) == [90, 91]
+
+
+def test_a_resumed_file_keeps_its_encoding_mark_and_order_of_columns(tmp_path):
+    settings, path = PcaSettings(encoding="utf-16"), tmp_path / "log.csv"
+    content = ("x;y\n" + "1;2\n" * 40 + "1,5;2\ny;x\n4;3\n1,250;5\n").encode("utf-16")
+    path.write_bytes(content[:-7])
+    taken(follower := Follower(path, settings))
+    path.write_bytes(content)
+    assert resumed(follower, path, settings).take().tolist() == [[5, 1.25]]
+
+
+@pytest.mark.parametrize("rows", [5, 300])
+@pytest.mark.parametrize("given", ["all again", "the rest", "nothing"])
+def test_resumed_standard_input_counts_each_row_once(monkeypatch, rows, given):
+    def piped(text):
+        reading, writing = os.pipe()
+        monkeypatch.setattr("sys.stdin", os.fdopen(reading, closefd=False))
+        os.write(writing, text.encode())
+        return writing
+
+    writing = piped(log(0, rows + 1)[:-3])
+    (before := Follower("-", PcaSettings())).wait(rows)
+    assert taken(before) == list(range(rows))
+    os.close(writing)
+    texts = {"all again": log(0, 400), "the rest": log(rows, 400), "nothing": ""}
+    os.close(piped(texts[given]))
+    (after := resumed(before, "-")).wait(1000)
+    assert taken(after) == (list(range(rows, 400)) if texts[given] else [])

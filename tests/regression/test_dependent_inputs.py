@@ -46,6 +46,7 @@ def test_powers_of_one_input_get_their_exact_coefficients(low, high, degree, err
 def test_powers_that_the_digits_cannot_hold_are_named():
     result = fit(powers(2000, 2020, 6), 6, features="linear")
     assert "restating others: 5, 6." in " ".join(result.notes)
+    assert result.details["inputs_left_out"] == ["5", "6"]
     assert not result.model.coefficients[4:].any()
 
 
