@@ -59,7 +59,7 @@ class Batches:
         draw: Callable[[RowGenerator, slice, tuple[int, int]], Floats],
     ) -> Floats:
         """`draw` gives the rows of a slice of the agents, for a shape (agents, rows)."""
-        images, columns = np.zeros_like(vectors), vectors.shape[2]
+        images, columns = np.zeros(vectors.shape), vectors.shape[2]
         length = min(self.size, _PIECE_FLOATS // columns)
         together = _PIECE_FLOATS // (length * columns)
         for first in range(0, len(vectors), together):
@@ -102,6 +102,7 @@ class GaussianStream(Rows):
         self._factor = covariance_factor(settings.covariance, settings.standardize)
         self._batches = Batches(settings.batch or 1, span, draws)
         self._covariance = (self._factor.T @ self._factor)[None]
+        self._weighted = self._factor / self._batches.size**0.5
 
     def covariances(self) -> Covariances:
         return Matrices(self._covariance)
@@ -115,7 +116,7 @@ class GaussianStream(Rows):
     def draw(self, rng: RowGenerator, agents: slice, shape: tuple[int, int]) -> Floats:
         columns = len(self._factor)
         white = rng.standard_normal((*shape, columns)).reshape(-1, columns)
-        rows: Floats = white @ (self._factor / self._batches.size**0.5)
+        rows: Floats = white @ self._weighted
         return rows.reshape(*shape, columns)
 
 
