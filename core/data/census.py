@@ -53,7 +53,7 @@ def summarise(holdings: Holdings) -> Record:
         "columns": holdings.columns,
         "sizes": sizes,
         "left_out": np.asarray(holdings.left_out, np.int64),
-        "gaps": holdings.gaps or [0] * len(holdings.columns),
+        "gaps": np.sum([[0] * len(holdings.columns), *holdings.gaps.values()], axis=0),
         "notes": holdings.notes,
         "skipped": holdings.skipped,
         "unused": holdings.unused,
@@ -114,7 +114,7 @@ def pool(answers: list[Record], names: Sequence[str]) -> Census:
         maximum=pooled.maxima,
         left_out=int(left_out.sum()),
         notes=[
-            *_accounting_notes(accounting),
+            *accounting_notes(accounting),
             *from_files,
             *_agent_notes(counts, left_out, names),
             *wild_notes(every, tame, columns, names),
@@ -161,7 +161,7 @@ def _why_empty(columns: list[str], gaps: Ints, left_out: int) -> str:
     )
 
 
-def _accounting_notes(accounting: dict[str, Any]) -> list[str]:
+def accounting_notes(accounting: dict[str, Any]) -> list[str]:
     gaps, lines, unused = (accounting[key] for key in ("gaps", "other_lines", "unused_columns"))
     used, worst = accounting["rows_used"], (+Counter(gaps)).most_common()
     notes = [f"Rows used: {used:,}, with none left out."]

@@ -42,6 +42,8 @@ class Feed:
         self.left_out = np.zeros(len(span), np.int64)
         self.gaps: dict[int, Ints] = {}
         """For each agent that has had any, the gaps in each column."""
+        self.labelled = False
+        """Whether `agent_column` has said whose the rows are."""
         self._column = settings.agent_column if names else None
         self._places = {name: agent for agent, name in enumerate(names)} if self._column else {}
         self._agents, self._first = len(names) or 1, span.start
@@ -68,6 +70,7 @@ class Feed:
         whole = np.isfinite(rows).all(axis=1)
         # An agent's own stream need not say whose it is.
         if self._column and (table.has(self._column) or self._agents > 1):
+            self.labelled = True
             labels, codes = table.labels(self._column)
             owners = np.array([*(self._places.get(label, -1) for label in labels), -1])[codes]
             nameless, unowned = int(np.sum(codes < 0)), int(np.sum(owners < 0))

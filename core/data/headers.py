@@ -41,7 +41,7 @@ class Heading:
         self.first = layout.first
         self._titles = layout.first if layout.header is None else layout.header
         self._header = self._find_header(cells, layout, wanted)
-        self._order = list(range(len(self._header)))
+        self.order = list(range(len(self._header)))
         """Where the header's columns are in the latest rows."""
         self._top = [list(filter(None, row)) for row in cells.rows(0, self.first)]
         starts = cells.lines[self.first :][: _CONTEXT_ROWS + 1].tolist() or [1]
@@ -205,8 +205,8 @@ class Heading:
                 repeats.append(row)
         cells, lines = cells.without(np.array(repeats), "header"), sorted(headers)
         orders = [_places(names, headers[line], f"{cells.origin}, line {line}") for line in lines]
-        orders.insert(0, self._order)
-        self._order = orders[-1]
+        orders.insert(0, self.order)
+        self.order = orders[-1]
         if all(order == sorted(order) for order in orders):
             return cells
         places = np.array(orders)[np.searchsorted(lines, cells.lines)]

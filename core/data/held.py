@@ -21,11 +21,6 @@ def with_columns(scenario: Scenario, columns: list[str]) -> Scenario:
     return structs.replace(scenario, problem=problem)
 
 
-def has_own_file(scenario: Scenario, own_data: str | None) -> bool:
-    """Whether a node's agents take all rows of its `--data`."""
-    return own_data is not None and not data_settings(scenario).agent_column
-
-
 def fingerprints(holdings: Holdings) -> list[bytes]:
     """One for each agent. They are for the node's own checkpoint, and are never sent."""
     return [hashlib.sha256(rows.tobytes()).digest()[:16] for rows in holdings.rows]
@@ -44,7 +39,8 @@ def refuse_changed(saved: Record, now: list[bytes], names: Sequence[str], span: 
 def present_census(holdings: Holdings, span: range, present: Ints) -> Record:
     """A block's answer to `account`."""
     rows = [holdings.rows[agent] for agent in present]
-    theirs = structs.replace(holdings, rows=rows, left_out=holdings.left_out[present])
+    gaps = {agent: holdings.gaps[agent] for agent in holdings.gaps.keys() & present.tolist()}
+    theirs = structs.replace(holdings, rows=rows, left_out=holdings.left_out[present], gaps=gaps)
     return summarise(theirs) | {"agents": span.start + present} if rows else {}
 
 

@@ -37,8 +37,10 @@ class Holdings(Struct, frozen=True):
     left_out: Ints
     """For each agent, the rows that had a gap."""
     notes: list[str]
-    gaps: list[int] = []
-    """For each column, the gaps in these agents' rows."""
+    gaps: dict[int, list[int]] = {}
+    """For each agent that has any, the gaps in each column."""
+    labelled: bool = False
+    """Whether `agent_column` said whose the rows are."""
     skipped: dict[str, dict[str, int]] = {}
     """For each table, the lines that gave no row, by reason."""
     unused: dict[str, str] = {}
@@ -154,8 +156,10 @@ def _share_out(stack: "Stack", owners: NDArray[np.int32], agents: int) -> Holdin
     """Sort the stack's rows by owner. That is done in place, a column at a time, to save memory."""
     rows = stack.rows
     here, whole = (owners >= 0) & (owners < agents), np.isfinite(rows).all(axis=1)
-    gaps = [int(np.count_nonzero(here & ~np.isfinite(column))) for column in rows.T]
     left_out = np.bincount(owners[here & ~whole], minlength=agents)
+    having = np.flatnonzero(left_out)
+    counts = (np.bincount(owners[here & ~np.isfinite(c)], minlength=agents) for c in rows.T)
+    gaps = np.transpose([count[having] for count in counts])
     owners[~(here & whole)] = agents
     ends = np.cumsum(np.bincount(owners, minlength=agents)[:agents]).tolist()
     order = np.argsort(owners, kind="stable")[: ends[-1]]
@@ -169,7 +173,8 @@ def _share_out(stack: "Stack", owners: NDArray[np.int32], agents: int) -> Holdin
         rows=[rows[start:end] for start, end in zip([0, *ends], ends, strict=False)],
         left_out=left_out,
         notes=list(dict.fromkeys(stack.notes)),
-        gaps=gaps,
+        gaps=dict(zip(having.tolist(), gaps.tolist(), strict=True)),
+        labelled=bool(stack.labels),
         skipped={name: dict(+lines) for name, lines in stack.skipped.items()},
         unused=stack.unused,
     )

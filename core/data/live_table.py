@@ -67,7 +67,7 @@ class LiveTable:
         return {
             "stream": self._stream.save(),
             "names": self._names,
-            "order": self._heading and self._heading._order,
+            "order": self._heading and self._heading.order,
             "mark": self._mark,
             "lines": self._lines,
             "unfinished": self._unfinished,
@@ -82,7 +82,7 @@ class LiveTable:
         self._names, self.restarts = saved["names"], self._stream.restarts
         self._table_of(self._finished_lines(self._stream.head))  # This finds the layout again.
         if self._heading is not None and saved["order"]:
-            self._heading._order = saved["order"]
+            self._heading.order = saved["order"]
         self._mark, self._lines = saved["mark"], saved["lines"]
         self._unfinished, self._unused = saved["unfinished"], saved["unused"]
         self._decoder.setstate(tuple(saved["decoder"]))

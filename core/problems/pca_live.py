@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rootmesh.core.data.census import _accounting_notes
+from rootmesh.core.data.census import accounting_notes
 from rootmesh.core.data.duplicates import row_sums
-from rootmesh.core.data.held import has_own_file
 from rootmesh.core.orders import Ask, Inquiry, Record
 from rootmesh.core.problems.pca_rows import HeldRows
 from rootmesh.core.scenario import Scenario
@@ -35,7 +34,7 @@ class FollowedRows(HeldRows):
         self._followers = followers(scenario, names, span, own_data)
         self._feeds = list(dict.fromkeys(follower.feed for follower in self._followers))
         self._span, self._paced = span, scenario.period > 0
-        self._own_file = has_own_file(scenario, own_data)
+        self._own_data = own_data
         self._columns: list[str] = []
 
     def _use_columns(self, columns: list[str]) -> None:
@@ -70,7 +69,8 @@ class FollowedRows(HeldRows):
             return row_sums(self._first_rows, self._span, own_file=False)
         if not self._columns:
             self._begin()
-        return {"columns": self._columns, "own_file": self._own_file}
+        own_file = self._own_data is not None and not self._feeds[0].labelled
+        return {"columns": self._columns, "own_file": own_file}
 
     def _begin(self) -> None:
         self._followers[0].wait(2)
@@ -116,7 +116,7 @@ def account() -> Inquiry[tuple[Record, list[str]]]:
         "unused_columns": {name: why for t in tables for name, why in t["unused"].items()},
         "new_logs": sum(table["restarts"] for table in tables),
     }
-    notes = _accounting_notes(accounting)
+    notes = accounting_notes(accounting)
     if restarts := accounting["new_logs"]:
         notes.append(f"New logs that replaced earlier ones, read from their top: {restarts:,}.")
     if short := [table["short"] for table in tables if table["short"]]:

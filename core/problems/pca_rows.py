@@ -202,7 +202,7 @@ class StoredRows(HeldRows):
     def _load(self, scenario: Scenario) -> None:
         self._holdings = holdings = load_holdings(scenario, self._names, self._span, self._own_data)
         self._fingerprints = held.fingerprints(holdings)
-        self._own_file = held.has_own_file(scenario, self._own_data)
+        self._own_file = self._own_data is not None and not holdings.labelled
         self.clear(len(self._span), len(holdings.columns))
         for agent, rows in enumerate(holdings.rows):
             self.absorb(agent, rows)

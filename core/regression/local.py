@@ -48,7 +48,7 @@ class LocalRegression(LocalProblem):
     def _load(self, scenario: Scenario) -> None:
         holdings = load_holdings(scenario, self.names, self.span, self._own_data, self._targets)
         self._fingerprints = held.fingerprints(holdings)
-        self._own_file = held.has_own_file(scenario, self._own_data)
+        self._own_file = self._own_data is not None and not holdings.labelled
         parts = [self._split(*pair) for pair in zip(self.span, holdings.rows, strict=True)]
         self._training = structs.replace(holdings, rows=[training for training, _ in parts])
         self._held_out = [held_out for _, held_out in parts]

@@ -81,6 +81,7 @@ def test_rows_used_are_those_of_the_present_agents(tmp_path, tables, problem, se
     result = world.finish()
     assert "Rows used: 100. Left out for a gap: 2" in " ".join(result.notes)
     assert result.details["data"]["rows_used"] == 100
+    assert result.details["data"]["gaps"] == {"u": 2, "v": 0, "y": 0}
 
 
 @both_kinds
@@ -126,6 +127,13 @@ def test_a_node_with_the_rows_of_another_is_refused(tmp_path, tables, problem, c
     }
     world = with_own_files(problem | {"data": tmp_path / "*.csv"}, files[case])
     assert isinstance(world.coordinator.error, InputError)
+    assert "the very rows that agent" in str(world.coordinator.error)
+
+
+@pytest.mark.parametrize("problem", [PCA, REGRESSION, PCA | {"follow": True}])
+def test_agent_column_excuses_only_a_file_that_has_it(tmp_path, tables, problem):
+    files = [tmp_path / f"{name}.csv" for name in "aba"]
+    world = with_own_files(problem | {"agent_column": "who"}, files)
     assert "the very rows that agent" in str(world.coordinator.error)
 
 

@@ -49,7 +49,7 @@ def test_a_block_of_empty_files_has_no_say_on_columns():
 
 
 def test_the_column_that_left_no_rows_is_named():
-    holdings = Holdings(["x", "y"], [np.empty((0, 2))], np.array([9]), [], gaps=[1, 9])
+    holdings = Holdings(["x", "y"], [np.empty((0, 2))], np.array([9]), [], gaps={0: [1, 9]})
     with pytest.raises(InputError, match=r"No rows remain.*'y'"):
         pool([summarise(holdings)], ["a"])
 
