@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from rootmesh import examples, folders
 from rootmesh.core import loading, simulator
@@ -52,7 +53,7 @@ def simulate(
     """Run in this process. With `out`, also write the run's folder there."""
     with _folder(out) as folder:
         conductor = conductor_of(scenario, time.perf_counter)
-        with stopping_on_signals(conductor.stop):
+        with stopping_on_signals(conductor.stop), _thread_limit(scenario):
             result = ShownResult(**vars(simulator.simulate(conductor, watch)))
         if folder:
             save(result, folder)
@@ -70,11 +71,16 @@ def run(
     """Run a coordinator and node processes over sockets on this machine."""
     from rootmesh.launcher import run_locally
 
-    with _folder(out, resume) as folder:
+    with _folder(out, resume) as folder, _thread_limit(scenario):
         result = ShownResult(**vars(run_locally(scenario, processes, folder, resume, watch)))
         if folder:
             save(result, folder)
     return result
+
+
+def _thread_limit(scenario: Scenario) -> AbstractContextManager[object]:
+    """In PCA's many small products, BLAS threads on a busy machine mostly wait for each other."""
+    return threadpool_limits(1, "blas") if scenario.kind == "pca" else nullcontext()
 
 
 @contextmanager

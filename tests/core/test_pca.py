@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import eigenvectors, errors_up_to_sign, rotated
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import rootmesh
 from rootmesh.core.problems import pca_rows
@@ -107,6 +108,19 @@ def test_many_columns_of_noise_do_not_hold_the_step_back():
     result = pca({"kind": "ring", "agents": 4}, None, data=rows)
     assert result.converged and result.slots < 1500
     assert errors_up_to_sign(result, eigenvectors(rows)[0]).max() < 0.03
+
+
+def test_blas_has_one_thread_while_a_pca_runs():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    problem, seen = {"kind": "pca", "data": [AXES] * 3}, set()
+    scenario = rootmesh.scenario(problem=problem, network="ring", slots=1)
+    rootmesh.simulate(scenario)  # This loads every library that a run uses.
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        rootmesh.simulate(scenario, watch=lambda _: seen.update(threads()))
+        assert seen <= {1} and threads() == before
 
 
 def local_half(span, agents, **problem):
