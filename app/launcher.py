@@ -18,12 +18,12 @@ from rootmesh.coordinator.daemon import Hooks, new_run, serve, stored_run
 from rootmesh.coordinator.gathering import Rules
 from rootmesh.coordinator.machine import Coordinator
 from rootmesh.core.conductor import share_out
-from rootmesh.core.data.sources import data_settings, is_followed, is_piped
+from rootmesh.core.data.sources import is_piped
 from rootmesh.core.errors import InputError
 from rootmesh.core.network import Network
 from rootmesh.core.preparation import network_of
 from rootmesh.core.result import Result
-from rootmesh.core.scenario import Scenario
+from rootmesh.core.scenario import PcaSettings, Scenario
 from rootmesh.core.snapshot import Watch
 from rootmesh.interrupts import stopping_on_signals
 from rootmesh.node.daemon import Setup
@@ -102,7 +102,7 @@ class _Launch:
 
     def run(self) -> Result:
         scenario, seats, key = self._scenario, self._checkpoints.charter.seats, Key()
-        piped = is_followed(scenario) and is_piped(data_settings(scenario))
+        piped = isinstance(scenario.problem, PcaSettings) and is_piped(scenario.problem)
         reserve_descriptors((1 + 2 * piped) * seats, f"{seats:,} node processes")
         pickled = _pickled(scenario, piped)
         with Sockets(key) as sockets:

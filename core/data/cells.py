@@ -1,19 +1,19 @@
 """The cells of a text file or worksheet, before any of them has a meaning."""
 
 import csv
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from rootmesh.core import limits
 from rootmesh.core.data.comments import set_aside
 from rootmesh.core.data.numerals import Strings, flags, is_number
-from rootmesh.core.data.separators import commonest, sample_lines, single_spaced, split_line
+from rootmesh.core.data.separators import SAMPLE_ROWS, commonest, single_spaced, split_line
 from rootmesh.core.errors import InputError
 from rootmesh.topologies.arrays import Bools, Ints
 
@@ -74,82 +74,34 @@ def split_text(
     text: str, origin: str, separator: str, width: int | None = None, first_line: int = 1
 ) -> Cells:
     """Cut text into cells. `width` is the number of columns, if it is known."""
-    text += "\n" if text and not text.endswith("\n") else ""
     text, skipped, comments = set_aside(text, separator, first_line)
-    if separator == " ":
-        text = single_spaced(text, width)
-    sample = sample_lines(text)
-    if separator != " " and any(f'{separator} "' in line for line in sample):
-        text = text.replace(f'{separator} "', f'{separator}"')  # Arrow wants the quote first.
-    usual = commonest(len(split_line(line, separator)) for line in sample)
-    check_width(origin, usual)
+    text = single_spaced(text, width) if separator == " " else text
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != " ")
+    rows, starts = [], [0]
     try:
-        cells = _parse(text, origin, separator, usual) if text else from_rows(origin, [])
-    except (pa.ArrowInvalid, csv.Error) as error:
+        for row in reader:
+            rows.append(tuple(row))  # The garbage collector stops tracking tuples of text.
+            starts.append(reader.line_num)
+    except csv.Error as error:
         raise InputError(
             f"{origin} cannot be split into fields; check its quotes: {error}"
         ) from None
-    spans = np.zeros(len(cells), np.int64)
-    if '"' in text and len(cells) < text.count("\n"):
-        for column in cells.columns:
-            spans += pc.count_substring(column, "\n").to_numpy()
-    lines = first_line + np.arange(len(cells)) + np.cumsum(spans) - spans
-    cells = replace(cells, lines=lines, skipped=skipped, comments=comments)
-    _check_quotes(cells, spans, separator, usual)
-    stripped = [pc.utf8_trim_whitespace(column) for column in cells.columns]
-    return replace(cells, columns=stripped).without_empty_rows()
-
-
-def _parse(text: str, origin: str, separator: str, usual: int) -> Cells:
-    """Arrow reads the rows of the usual width, and the csv module the others."""
-    odd: dict[int, list[str]] = {}
-
-    def keep_odd(row: Any) -> str:
-        odd[row.number - 1] = next(csv.reader([row.text], delimiter=separator), [])
-        return "skip"
-
-    labels = [str(place) for place in range(usual)]
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(text.encode()),
-        pyarrow.csv.ReadOptions(column_names=labels, use_threads=False, block_size=1 << 22),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=keep_odd,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(labels, pa.string())),
-    )
-    count = table.num_rows
-    columns = [column.combine_chunks() for column in table.columns]
-    if not odd:
-        return Cells(origin, columns, np.arange(count), np.full(count, usual))
-    others = from_rows(origin, list(odd.values()), usual)
-    columns += [pa.repeat("", count)] * (len(others.columns) - usual)
-    joined = [pa.concat_arrays(pair) for pair in zip(columns, others.columns, strict=True)]
-    places = np.concatenate([np.delete(np.arange(count + len(odd)), list(odd)), list(odd)])
-    widths = np.concatenate([np.full(count, usual), others.widths])
-    return Cells(origin, joined, places, widths).take(np.argsort(places))
-
-
-def _check_quotes(cells: Cells, spans: Ints, separator: str, usual: int) -> None:
-    """A stray quote swallows the rows after it, which shows as whole rows inside one cell."""
-    for row in np.flatnonzero(spans).tolist():
-        inner = "".join(cells.rows(row, row + 1)[0]).split("\n")[1:]
-        swallowed = (split_line(line, separator) for line in inner)
+    cells = from_rows(origin, rows, first_line + np.array(starts[:-1], np.int64))
+    usual = commonest(filter(None, cells.widths[:SAMPLE_ROWS].tolist()))
+    # A stray quote swallows the rows after it, which shows as whole rows inside one cell.
+    for place in np.flatnonzero(np.diff(starts) > 1):
+        swallowed = (split_line(line, separator) for line in "".join(rows[place]).split("\n")[1:])
         if any(len(part) == usual and any(map(is_number, part)) for part in swallowed):
             raise InputError(
-                f"{cells.origin}, line {cells.lines[row]}: a quote opens here and takes in the "
-                "rows below. Close it or remove it."
+                f"{origin}, line {cells.lines[place]}: a quote opens here and takes in the rows "
+                "below. Close it or remove it."
             )
+    return replace(cells, skipped=skipped, comments=comments).without_empty_rows()
 
 
-def from_rows(origin: str, rows: Sequence[Sequence[str]], least_width: int = 0) -> Cells:
+def from_rows(origin: str, rows: Sequence[Sequence[str]], lines: Ints | None = None) -> Cells:
     widths = np.array([len(row) for row in rows], np.int64)
-    width = int(widths.max(initial=least_width))
-    check_width(origin, width)
-    columns = [
-        pa.array([row[place] if place < len(row) else "" for row in rows], pa.string())
-        for place in range(width)
-    ]
-    return Cells(origin, columns, np.arange(1, len(rows) + 1), widths)
+    check_width(origin, int(widths.max(initial=0)))
+    texts = (pa.array(column, pa.string()) for column in zip_longest(*rows, fillvalue=""))
+    lines = np.arange(1, len(rows) + 1) if lines is None else lines
+    return Cells(origin, list(map(pc.utf8_trim_whitespace, texts)), lines, widths)

@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rootmesh.core.data.columns import Table
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
 from rootmesh.topologies.names import a_few
-
-if TYPE_CHECKING:
-    from rootmesh.core.data.columns import Table
 
 # Titles are compared in lower case and without punctuation.
 _NEVER_READINGS = r"record(no|nr|number|id)?|recno|row(no|nr|number|id)|.*timestamp.*|unixtime"
@@ -25,29 +22,29 @@ _LEAST_UNTITLED = 20
 _LEAST_DATE = 30_000
 
 
-def wanted_names(settings: DataSettings, extras: Sequence[str] = ()) -> list[str]:
+def wanted_names(settings: DataSettings, targets: Sequence[str] = ()) -> list[str]:
     """The columns that the scenario mentions."""
-    return [*(settings.columns or ()), *extras, *filter(None, [settings.agent_column])]
+    return [*(settings.columns or ()), *targets, *filter(None, [settings.agent_column])]
 
 
-def used_columns(table: "Table", settings: DataSettings, extras: Sequence[str] = ()) -> list[str]:
-    """The scenario's columns, or else the table's readings, followed by the extras."""
-    apart = [*extras, *filter(None, [settings.agent_column])]
+def used_columns(table: Table, settings: DataSettings, targets: Sequence[str] = ()) -> list[str]:
+    """The scenario's columns, or else the table's readings, followed by the targets."""
+    apart = [*targets, *filter(None, [settings.agent_column])]
     if settings.columns is None:
         taken = {table.names[table.place(name)] for name in apart if table.has(name)}
         columns = [name for name in table.numeric_names() if name not in taken]
-        counters = {name for name in columns if columns[1:] and _counts(table, name, bool(extras))}
+        counters = {name for name in columns if columns[1:] and _counts(table, name, bool(targets))}
         columns = [name for name in columns if name not in counters] or columns
     else:
-        targets = {table.place(name) for name in extras} if table.names else set()
-        columns = [n for n in settings.columns if not targets or table.place(n) not in targets]
+        aims = {table.place(name) for name in targets} if table.names else set()
+        columns = [n for n in settings.columns if not aims or table.place(n) not in aims]
     if not columns and table.names:
         besides = f" besides {a_few(apart)}" if apart else ""
         raise InputError(
             f"{table.origin} has no column of numbers to use{besides}. "
             f"Its columns: {a_few(table.names)}. Check the file, and `columns`."
         )
-    used = [*columns, *extras]
+    used = [*columns, *targets]
     places = [table.place(name) for name in used] if table.names else []
     if len(set(places)) < len(places):
         twice = table.names[max(places, key=places.count)]
@@ -59,7 +56,7 @@ def _titled(name: str, pattern: str) -> bool:
     return bool(re.fullmatch(pattern, re.sub(r"[\W_]|\(.*|\[.*", "", name.lower())))
 
 
-def _counts(table: "Table", name: str, is_input: bool) -> bool:
+def _counts(table: Table, name: str, is_input: bool) -> bool:
     """Whether a column numbers or times the rows. Time can be a model's input, though."""
     clock = _titled(name, _CLOCKS)
     if is_input and (clock or not _titled(name, f"{_NEVER_READINGS}|{_COUNTERS}")):
@@ -91,7 +88,7 @@ def _counts(table: "Table", name: str, is_input: bool) -> bool:
     )
 
 
-def check_wide(table: "Table", used: Sequence[str]) -> None:
+def check_wide(table: Table, used: Sequence[str]) -> None:
     """Refuse a long table, which has all quantities in one column and their names in another."""
     values = [name for name in used if _titled(name, _VALUES)]
     if table.settings.columns is not None or not (values or len(used) == 1):
@@ -118,7 +115,7 @@ def check_alike(first: str, columns: list[str], other: str, others: list[str]) -
         )
 
 
-def unused_columns(table: "Table", used: Sequence[str]) -> dict[str, str]:
+def unused_columns(table: Table, used: Sequence[str]) -> dict[str, str]:
     """Why each other column is not used. It may hold numbers with units attached."""
     taken = {table.place(name) for name in wanted_names(table.settings, used) if table.has(name)}
     listed = table.settings.columns is not None
@@ -127,13 +124,13 @@ def unused_columns(table: "Table", used: Sequence[str]) -> dict[str, str]:
     for place, name in enumerate(table.names):
         if place in taken or (not name and table.is_empty(place)):
             continue
-        reasons[name or f"column {place + 1}"] = (
-            "are not in `columns`"
-            if listed
-            else "count rows or time"
-            if name in numeric
-            else "have no name"
-            if table.is_unnamed(place)
-            else "hold no readings"
-        )
+        if listed:
+            reason = "are not in `columns`"
+        elif name not in numeric:
+            reason = "have no name" if table.is_unnamed(place) else "hold no readings"
+        elif _titled(name, f"{_NEVER_READINGS}|{_COUNTERS}|{_CLOCKS}"):
+            reason = "count rows or time"
+        else:
+            reason = "had no numbers in the first file"
+        reasons[name or f"column {place + 1}"] = reason
     return reasons

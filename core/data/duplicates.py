@@ -27,9 +27,9 @@ def _sums(rows: Floats) -> Floats:
     return np.array(sums)
 
 
-def refuse_duplicates(censuses: list[Record], names: Sequence[str]) -> Inquiry[None]:
-    """A census has `own_file` set if its node's agents take all rows of its `--data`."""
-    own = [census["own_file"] for census in censuses]
+def refuse_duplicates(summaries: list[Record], names: Sequence[str]) -> Inquiry[None]:
+    """A summary has `own_file` set if its node's agents take all rows of its `--data`."""
+    own = [summary["own_file"] for summary in summaries]
     if len(own) == 1 or not any(own):
         return
     first: dict[bytes, tuple[int, int]] = {}

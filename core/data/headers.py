@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from rootmesh.core.data.cells import Cells, split_text
 from rootmesh.core.data.columns import Table
-from rootmesh.core.data.layout import Layout, fold, is_position
+from rootmesh.core.data.layout import Layout, find_layout, fold, is_position
 from rootmesh.core.data.numerals import GAP_WORDS, Numerals, among, is_number
-from rootmesh.core.data.separators import split_line
+from rootmesh.core.data.separators import find_separator, split_line
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
 
@@ -29,14 +29,14 @@ class Heading:
     def __init__(
         self,
         cells: Cells,
-        layout: Layout,
         settings: DataSettings,
         wanted: Sequence[str],
         separator: str | None = None,
         text: str = "",
     ) -> None:
         """`separator` and `text`, comments included, are those of a text file."""
-        self._settings, self._separator, self._numeric = settings, separator, layout.numeric
+        self._settings, self._separator, self._origin = settings, separator, cells.origin
+        self.layout = layout = find_layout(cells, wanted, settings.missing)
         self.notes: list[str] = []
         self.first = layout.first
         self._titles = layout.first if layout.header is None else layout.header
@@ -66,17 +66,26 @@ class Heading:
             )
             self.names = {place: str(number) for number, place in enumerate(places, 1)}
 
+    @classmethod
+    def of_text(
+        cls, text: str, origin: str, settings: DataSettings, wanted: Sequence[str]
+    ) -> tuple["Heading", Cells]:
+        """The heading at the top of a text, and the cells below it."""
+        separator, text = find_separator(text, settings.decimal)
+        cells = split_text(text, origin, separator, len(settings.names or ()) or None)
+        heading = cls(cells, settings, wanted, separator, text)
+        return heading, heading.body(cells)
+
     def _find_header(self, cells: Cells, layout: Layout, wanted: Sequence[str]) -> list[str]:
         if not len(cells):
             return []
         row = layout.header
-        if row is None and not layout.numeric and self._heads_words(cells):
+        given = set(map(fold, self._settings.names or ()))
+        top = cells.rows(self.first, self.first + _CONTEXT_ROWS)
+        # With no numbers to go by, the first row is the header unless `names` stands in for it.
+        if row is None and not layout.numeric and given <= set(map(fold, top[0])):
             row, self.first = self.first, self.first + 1
-        elif (
-            row is None
-            and not self._settings.names
-            and _numbered_header(cells.rows(self.first, self.first + 20), layout.numeric)
-        ):
+        elif row is None and not given and _numbered_header(top, layout.numeric):
             row, self.first = self.first, self.first + 1
             self.notes.append(
                 f"The whole numbers in line {cells.lines[row]} of {cells.origin} were taken as its "
@@ -97,11 +106,6 @@ class Heading:
                 "and was taken as part of the header."
             )
         return header
-
-    def _heads_words(self, cells: Cells) -> bool:
-        """With no numbers to go by, the first row is the header unless `names` stands in for it."""
-        first = map(fold, cells.rows(self.first, self.first + 1)[0])
-        return set(map(fold, self._settings.names or ())) <= set(first)
 
     def _commented_header(self, cells: Cells, wanted: Sequence[str]) -> list[str]:
         """A comment above the rows with a name for each column. Units may follow it."""
@@ -148,12 +152,12 @@ class Heading:
         cells = cells.without(np.arange(self._titles, self.first), "header")
         return cells.without(np.arange(self._titles), "title")
 
-    def split(self, text: str, origin: str, first_line: int) -> Cells:
+    def split(self, text: str, first_line: int) -> Cells:
         """The cells of further lines. The first rows show again what form they should have."""
         assert self._separator is not None
         start = first_line - len(self._context)
         text = "\n".join([*self._context, text])
-        cells = split_text(text, origin, self._separator, len(self.names), start)
+        cells = split_text(text, self._origin, self._separator, len(self.names), start)
         return replace(
             cells.take(np.flatnonzero(cells.lines >= first_line)),
             skipped={line: why for line, why in cells.skipped.items() if line >= first_line},
@@ -219,7 +223,7 @@ class Heading:
         if not len(cells) or self._separator is None:
             return
         width = max(self.names, default=-1) + 1
-        needed = max((place + 1 for place in self._numeric if place < width), default=0)
+        needed = max((place + 1 for place in self.layout.numeric if place < width), default=0)
         for place in range(max(needed, int(cells.widths.min())), min(width, len(cells.columns))):
             if Numerals(cells.columns[place]).mostly_numbers:
                 needed = place + 1

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootmesh.topologies.arrays import Bools, Floats, Ints
+from rootmesh.topologies.arrays import Bools, Floats
 
 
 class Moments(NamedTuple):
     """Each has a row for each agent, until they are pooled."""
 
-    counts: Ints
+    counts: Floats
     means: Floats
     squares: Floats
     """Sums of squared distances from the mean."""
@@ -18,43 +18,30 @@ class Moments(NamedTuple):
     maxima: Floats
 
 
-def measure(rows: Floats, sizes: Ints, chosen: Bools) -> Moments:
-    """The moments of the chosen cells, where agent i has the next `sizes[i]` rows."""
-    shape = (len(sizes), rows.shape[1])
-    result = Moments(
-        np.zeros(shape, np.int64),
-        np.zeros(shape),
-        np.zeros(shape),
-        np.full(shape, np.inf),
-        np.full(shape, -np.inf),
-    )
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    for column in range(shape[1]):
-        values = rows[chosen[:, column], column]
-        counts = np.bincount(owners[chosen[:, column]], minlength=len(sizes))
-        held = np.flatnonzero(counts)
-        counts = counts[held]
-        starts = np.cumsum(counts) - counts
-        # From an agent's first value, a large offset costs no digits and a constant is exact.
-        with np.errstate(over="ignore", invalid="ignore"):
-            shifted = values - np.repeat(values[starts], counts)
-            centres = np.add.reduceat(shifted, starts) / counts
-            squares = np.add.reduceat((shifted - np.repeat(centres, counts)) ** 2, starts)
-        result.counts[held, column] = counts
-        result.means[held, column] = values[starts] + centres
-        result.squares[held, column] = squares
-        result.minima[held, column] = np.minimum.reduceat(values, starts)
-        result.maxima[held, column] = np.maximum.reduceat(values, starts)
-    return result
+NO_VALUES = np.array([0, 0, 0, np.inf, -np.inf])[:, None, None]
+"""The moments of an agent without rows."""
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def measure(rising: Floats, chosen: Bools) -> Moments:
+    """The moments of the chosen values along the last axis. The middle one must be chosen."""
+    # Measured from one of the values, a large offset costs no digits and a constant is exact.
+    middle, counts = rising[..., rising.shape[-1] // 2], chosen.sum(axis=-1)
+    shifted = rising - middle[..., None]
+    centres = shifted.sum(axis=-1, where=chosen) / counts
+    squares = ((shifted - centres[..., None]) ** 2).sum(axis=-1, where=chosen)
+    minima = rising.min(axis=-1, where=chosen, initial=np.inf)
+    maxima = rising.max(axis=-1, where=chosen, initial=-np.inf)
+    return Moments(counts, middle + centres, squares, minima, maxima)
+
+
+@np.errstate(over="ignore", invalid="ignore")
 def combine(agents: Moments) -> Moments:
     """The moments of all rows together. Every column must have some."""
     counts = agents.counts.sum(axis=0)
     anchor = agents.means[np.argmax(agents.counts[:, 0])]
-    with np.errstate(over="ignore", invalid="ignore"):
-        shifted = np.where(agents.counts > 0, agents.means - anchor, 0.0)
-        centre = (agents.counts * shifted).sum(axis=0) / counts
-        squares = (agents.squares + agents.counts * (shifted - centre) ** 2).sum(axis=0)
+    shifted = np.where(agents.counts > 0, agents.means - anchor, 0.0)
+    centre = (agents.counts * shifted).sum(axis=0) / counts
+    squares = (agents.squares + agents.counts * (shifted - centre) ** 2).sum(axis=0)
     minima, maxima = agents.minima.min(axis=0), agents.maxima.max(axis=0)
     return Moments(counts, anchor + centre, squares, minima, maxima)

@@ -1,25 +1,29 @@
 """Reading networks that come as rows: edges, positions, measured links and contacts."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+import pyarrow.compute as pc
 
+from rootmesh.core.data.cells import Cells, from_rows, split_text
 from rootmesh.core.data.columns import Table
 from rootmesh.core.data.edge_lists import unusual_edges
 from rootmesh.core.data.layout import without_titles
-from rootmesh.core.data.numerals import evident_mark, is_number
+from rootmesh.core.data.numerals import among, evident_mark, flags, is_number
+from rootmesh.core.data.separators import find_separator
 from rootmesh.core.data.sources import agent_label
-from rootmesh.core.data.tables import PARQUET, ZIP, form_of, text_cells
+from rootmesh.core.data.tables import PARQUET, ZIP, form_of
 from rootmesh.core.data.text import decode, read_bytes
 from rootmesh.core.data.typed_tables import read_parquet
 from rootmesh.core.data.workbooks import read_sheet
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
-from rootmesh.topologies.arrays import Floats, Ints
+from rootmesh.topologies.arrays import Bools, Floats, Ints
 from rootmesh.topologies.layout import Layout
 from rootmesh.topologies.names import a_few
 
@@ -36,123 +40,98 @@ _TITLES = {
     "time": "t|slot|epoch|date|datetime|timestamp|times?|seconds",
 }
 _EDGE = "sender", "receiver"
-_NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
-_DATE = r"\d{4}-\d\d-\d\d.*"
-_OBJECT = Path("network.file")
+_DATE = r"\d{4}-\d\d-\d\d"
 
 
 def read_edges(source: object, notes: list[str]) -> Layout:
-    rows, path = _read_rows(source, _EDGE, notes)
-    layout = Layout(*_ends(rows))
-    if len(rows) > 2 and set(layout.names) <= {"0", "1"}:
+    table = _read_table(source, _EDGE, notes)
+    names, (senders, receivers) = _agents(table, _EDGE)
+    if len(table) > 2 and set(names) <= {"0", "1"}:
         raise InputError(
-            f"{path} holds only 0 and 1, like an adjacency matrix. An edge list has a row for "
-            "each link, with the names of its two agents."
+            f"{table.origin} holds only 0 and 1, like an adjacency matrix. An edge list has a row "
+            "for each link, with the names of its two agents."
         )
-    return layout
+    return Layout(names, senders, receivers)
 
 
 def read_positions(source: object, notes: list[str]) -> Layout:
-    rows, path = _read_rows(source, ("name", "x", "y"), notes)
-    rows = rows.drop_duplicates()
-    _refuse(rows["name"], rows["name"].duplicated(), path, "already has another position")
-    _refuse(rows["name"], rows["name"].str.lower() == "total", path, "marks a row of totals")
-    places = np.column_stack([_finite(rows[axis], path) for axis in "xy"])
-    return Layout(rows["name"].tolist(), positions=places)
+    table = _read_table(source, ("name", "x", "y"), notes)
+    names, (agents,) = _agents(table, ["name"])
+    _refuse(table, "name", among(table.columns[0], ["total"]), "marks a row of totals")
+    places = np.column_stack([_finite(table, axis) for axis in "xy"])
+    firsts = places[np.unique(agents, return_index=True)[1]]
+    _refuse(table, "name", (places != firsts[agents]).any(axis=1), "already has another position")
+    return Layout(names, positions=firsts)
 
 
 def read_links(source: object, notes: list[str]) -> Layout:
-    rows, path = _read_rows(source, ("sender", "receiver", "delivery"), notes)
-    cells = rows["delivery"]
-    delivery = to_numbers(cells.str.removesuffix("%").str.strip(), path)
-    delivery = delivery / np.where(cells.str.endswith("%"), 100, 1)
-    _refuse(cells, (delivery < 0) | (delivery > 1), path, "is no probability from 0 to 1")
+    table = _read_table(source, (*_EDGE, "delivery"), notes)
+    cells = table.columns[2]
+    plain = replace(table, columns=[*table.columns[:2], pc.utf8_rtrim(cells, "% \u00a0\u202f")])
+    delivery = plain.numbers(["delivery"])[:, 0] / np.where(flags(pc.ends_with(cells, "%")), 100, 1)
+    _refuse(table, "delivery", (delivery < 0) | (delivery > 1), "is no probability from 0 to 1")
     measured = ~np.isnan(delivery)
-    names, senders, receivers = _ends(rows)
+    names, (senders, receivers) = _agents(table, _EDGE)
     return Layout(names, senders[measured], receivers[measured], True, delivery[measured])
 
 
 def read_contacts(source: object, notes: list[str]) -> Layout:
-    rows, path = _read_rows(source, ("time", "sender", "receiver"), notes)
-    cells = rows["time"]
-    if not is_number(cells.iloc[0]):
-        dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-        _refuse(cells, dates.isna(), path, "is no time like 2024-01-31 12:00:00")
-        times: Floats = dates.rank(method="dense").to_numpy().astype(np.float64)
-    else:
-        times = _finite(cells, path)
-    return Layout(*_ends(rows), values=times)
+    table = _read_table(source, ("time", *_EDGE), notes)
+    cells, (names, ends) = pd.Series(table.columns[0].tolist()), _agents(table, _EDGE)
+    if is_number(cells[0]):
+        return Layout(names, ends[0], ends[1], values=_finite(table, "time"))
+    dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+    _refuse(table, "time", dates.isna().to_numpy(), "is no time like 2024-01-31 12:00:00")
+    return Layout(names, ends[0], ends[1], values=np.array(dates.rank(method="dense"), float))
 
 
-def _read_rows(source: object, roles: Sequence[str], notes: list[str]) -> tuple[pd.DataFrame, Path]:
-    """Text cells in a column for each role, without the header. The rest is noted."""
-    path, titles = source if isinstance(source, Path) else _OBJECT, None
-    if isinstance(source, Path):
-        content = read_bytes(path)
-        if (form := form_of(content, path)) == PARQUET:
-            source = read_parquet(content, str(path))
-        elif form != ZIP and roles == _EDGE:
-            source = unusual_edges(decode(content, str(path), None), path, notes) or source
-    if isinstance(source, Path):
-        cells = read_fields(source, notes)
-    else:
-        cells, titles = _cells_of_object(source, roles)
-    filled = cells != ""
-    cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
-    if cells.shape[1] < len(roles):
+def _read_table(source: object, roles: Sequence[str], notes: list[str]) -> Table:
+    """A table with a column of text for each role. What else the source holds is noted."""
+    cells, titles = read_cells(source, roles, notes)
+    origin, places = cells.origin, np.flatnonzero(cells.filled().any(axis=1)).tolist()
+    if len(places) < len(roles):
         raise InputError(
-            f"{path} has {cells.shape[1]} columns with values, and needs {len(roles)}: "
+            f"{origin} has {len(places)} columns with values, and needs {len(roles)}: "
             f"{', '.join(roles)}."
         )
-    if titles is None and _starts_with_header(cells, roles):
-        titles, cells = cells.iloc[0], cells.iloc[1:]
-    if cells.empty:
-        raise InputError(f"{path} has a header and no rows.")
-    columns = list(cells.columns) if titles is None else _columns(titles[cells.columns], roles)
-    rows = cells[columns[: len(roles)]].set_axis(list(roles), axis=1)
-    if unused := [column for column in cells.columns if column not in columns[: len(roles)]]:
-        shown = [(titles is not None and titles[place]) or str(int(place) + 1) for place in unused]
-        notes.append(f"Columns of {path} not used: {a_few(shown)}.")
-    for role in roles:
-        if role != "delivery" and (empty := rows[role] == "").any():
+    cells = replace(cells, columns=[cells.columns[place] for place in places])
+    titles = [titles[place] for place in places] if titles else []
+    if not titles and _starts_with_header(cells, roles):
+        titles, cells = cells.rows(0, 1)[0], cells.take(np.arange(1, len(cells)))
+    if not len(cells):
+        raise InputError(f"{origin} has a header and no rows.")
+    titles = titles or [""] * len(places)
+    # Roles go by title where they can, and else in order. An untitled column numbers the rows.
+    titled = _titled(titles, roles)
+    spare = sorted(set(range(len(titles))) - set(titled), key=lambda n: (not titles[n], n))
+    columns = [cells.columns[spare.pop(0) if place is None else place] for place in titled]
+    if unused := [titles[place] or str(place + 1) for place in sorted(spare)]:
+        notes.append(f"Columns of {origin} not used: {a_few(unused)}.")
+    for role, column in zip(roles, columns, strict=True):
+        if role != "delivery" and (row := column.index("").as_py()) >= 0:
             raise InputError(
-                f"{path}, line {empty.idxmax()}: the {role} is missing. "
+                f"{origin}, line {cells.lines[row]}: the {role} is missing. "
                 f"Each row needs: {', '.join(roles)}."
             )
-        if role in (*_EDGE, "name"):
-            # Spreadsheets and arrays of floats turn agent 7 into 7.0.
-            rows[role] = rows[role].str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
-            rows[role] = rows[role].map({name: agent_label(name) for name in rows[role].unique()})
-    return rows, path
+    table = Table(origin, list(roles), columns, cells.lines, DataSettings(), has_keys=False)
+    table.earlier_mark = evident_mark(cells.columns)
+    return table
 
 
-def read_fields(path: Path, notes: list[str]) -> pd.DataFrame:
-    """A file's cells as text, indexed by line number. A header, if any, is the first row."""
-    content = read_bytes(path)
-    if content.startswith(ZIP):
-        cells, _ = read_sheet(content, str(path), None, None)
-    else:
-        cells, _ = text_cells(decode(content, str(path), None), str(path), DataSettings())
-    cells = without_titles(cells)
-    if skipped := Counter(why for why in cells.skipped.values() if why != "empty"):
-        counts = ", ".join(f"{why} {count:,}" for why, count in sorted(skipped.items()))
-        notes.append(f"Lines of {path} not used: {counts}.")
-    columns = [cells.columns[place] for place in np.flatnonzero(cells.filled().any(axis=1))]
-    frame = pd.DataFrame({place: column.to_pandas() for place, column in enumerate(columns)})
-    # Columns inherit this, so that one of them can settle another's decimal mark.
-    frame.attrs["decimal"] = evident_mark(columns)
-    return frame.set_axis(pd.Index(cells.lines))
-
-
-def to_numbers(cells: "pd.Series[str]", path: Path) -> Floats:
-    """A column from `read_fields` as numbers, with NaN for gaps."""
-    name, column = str(cells.name), pa.array(cells.to_numpy(object), pa.string())
-    table = Table(str(path), [name], [column], cells.index.to_numpy(), DataSettings())
-    table.has_keys, table.earlier_mark = False, cells.attrs.get("decimal")
-    return table.numbers([name])[:, 0]
-
-
-def _cells_of_object(source: object, roles: Sequence[str]) -> tuple[pd.DataFrame, "pd.Series[str]"]:
+def read_cells(source: object, roles: Sequence[str], notes: list[str]) -> tuple[Cells, list[str]]:
+    """The cells, and the titles that an object has. A file's header is its first row of cells."""
+    origin = str(source) if isinstance(source, Path) else "network.file"
+    if isinstance(source, Path):
+        content = read_bytes(source)
+        if (form := form_of(content, origin)) == PARQUET:
+            source = read_parquet(content, origin)
+        elif form == ZIP:
+            return _without_titles(read_sheet(content, origin, None, None)[0], notes), []
+        elif roles == _EDGE and (edges := unusual_edges(decode(content, origin), source, notes)):
+            source = edges
+        else:
+            separator, text = find_separator(decode(content, origin), None)
+            return _without_titles(split_text(text, origin, separator), notes), []
     if not isinstance(source, pd.DataFrame | np.ndarray | list | tuple):
         raise InputError(
             f"network.file must be a path, or a table with the columns {', '.join(roles)}. "
@@ -164,55 +143,59 @@ def _cells_of_object(source: object, roles: Sequence[str]) -> tuple[pd.DataFrame
         raise InputError(f"network.file is no table of {', '.join(roles)}: {error}") from error
     if frame.shape[1] < len(roles) and not frame.empty and frame.index.name is not None:
         frame = frame.reset_index()
-    cells = pd.DataFrame(
-        frame.astype(str).where(frame.notna(), "").to_numpy(), index=range(1, len(frame) + 1)
-    )
-    return cells, pd.Series([str(title) for title in frame.columns])
+    rows = frame.astype(str).where(frame.notna(), "").to_numpy().tolist()
+    return from_rows(origin, rows).without_empty_rows(), list(map(str, frame.columns))
 
 
-def _starts_with_header(cells: pd.DataFrame, roles: Sequence[str]) -> bool:
+def _without_titles(cells: Cells, notes: list[str]) -> Cells:
+    cells = without_titles(cells)
+    if skipped := Counter(why for why in cells.skipped.values() if why != "empty"):
+        counts = ", ".join(f"{why} {count:,}" for why, count in sorted(skipped.items()))
+        notes.append(f"Lines of {cells.origin} not used: {counts}.")
+    return cells
+
+
+def _starts_with_header(cells: Cells, roles: Sequence[str]) -> bool:
     """Whether the first row holds titles: words over numbers, or the usual words for the roles."""
-    first, body = cells.iloc[0], cells.iloc[1:]
-    worded = ~first.str.fullmatch(f"{_NUMBER} ?%?|{_DATE}")
-    if not worded.iloc[: len(roles)].all():
+    first, *body = cells.rows(0, 100)
+    worded = [not (is_number(cell.rstrip("% ")) or re.match(_DATE, cell)) for cell in first]
+    if not all(worded[: len(roles)]):
         # pandas numbers the columns of a table that has no titles, and leaves the index untitled.
-        return first.tolist() == ["", *map(str, range(len(first) - 1))]
-    if body.iloc[:, : len(roles)].isin(set(first.iloc[: len(roles)]) - {""}).any(axis=None):
+        return first == ["", *map(str, range(len(first) - 1))]
+    below = {
+        cell for column in cells.columns[: len(roles)] for cell in column[1:].unique().tolist()
+    }
+    if below.intersection(filter(None, first[: len(roles)])):
         return False
     if roles != _EDGE or None not in _titled(first, roles):
         return True
-    numeric = body.head(100).apply(lambda column: column.str.fullmatch(f"({_NUMBER})?").all())
-    return bool(len(body) and (numeric & worded & (first != "")).any())
+    numeric = [all(map(is_number, filter(None, column))) for column in zip(*body, strict=True)]
+    return any(map(all, zip(numeric, worded, first, strict=False)))
 
 
-def _titled(titles: "pd.Series[str]", roles: Sequence[str]) -> list[int | None]:
+def _titled(titles: list[str], roles: Sequence[str]) -> list[int | None]:
     """The column whose title is a usual one for each role."""
-    plain = titles.str.lower().str.replace(r"[^a-z0-9]", "", regex=True)
-    matches = (plain.index[plain.str.fullmatch(_TITLES[role])] for role in roles)
-    return [int(found[0]) if len(found) else None for found in matches]
+    plain = [re.sub("[^a-z0-9]", "", title.lower()) for title in titles]
+    found = ([n for n, title in enumerate(plain) if re.fullmatch(_TITLES[r], title)] for r in roles)
+    return [places[0] if places else None for places in found]
 
 
-def _columns(titles: "pd.Series[str]", roles: Sequence[str]) -> list[int]:
-    """Roles go by title where they can, and take the remaining columns in order."""
-    titled = _titled(titles, roles)
-    spare = [int(column) for column in titles.index if column not in titled]
-    spare.sort(key=lambda column: titles[column] == "")  # An untitled one numbers the rows.
-    return [spare.pop(0) if column is None else column for column in titled]
+def _agents(table: Table, roles: Sequence[str]) -> tuple[list[str], Ints]:
+    """The names in these columns, and each column as places among the names."""
+    cells = np.column_stack([np.asarray(table.columns[table.place(role)]) for role in roles])
+    codes, spellings = pd.factorize(cells.ravel())
+    # Spreadsheets and arrays of floats turn agent 7 into 7.0.
+    labels = [agent_label(re.sub(r"^(\d+)\.0+$", r"\1", cell)) for cell in spellings]
+    places, names = pd.factorize(np.array(labels, object))
+    return names.tolist(), places[codes].astype(np.int64).reshape(cells.shape).T
 
 
-def _ends(rows: pd.DataFrame) -> tuple[list[str], Ints, Ints]:
-    numbers, names = pd.factorize(rows[["sender", "receiver"]].to_numpy().ravel())
-    senders, receivers = numbers.astype(np.int64).reshape(-1, 2).T
-    return names.tolist(), senders, receivers
-
-
-def _finite(cells: "pd.Series[str]", path: Path) -> Floats:
-    numbers = to_numbers(cells, path)
-    _refuse(cells, ~np.isfinite(numbers), path, "is not a finite number")
+def _finite(table: Table, role: str) -> Floats:
+    numbers = table.numbers([role])[:, 0]
+    _refuse(table, role, ~np.isfinite(numbers), "is not a finite number")
     return numbers
 
 
-def _refuse(cells: "pd.Series[str]", faulty: object, path: Path, fault: str) -> None:
-    culprits = cells[np.asarray(faulty)]
-    if len(culprits):
-        raise InputError(f"{path}, line {culprits.index[0]}: '{culprits.iloc[0]}' {fault}.")
+def _refuse(table: Table, role: str, faulty: Bools, fault: str) -> None:
+    for row in np.flatnonzero(faulty).tolist():
+        raise InputError(f"{table.where(row)}: '{table.columns[table.place(role)][row]}' {fault}.")

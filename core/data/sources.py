@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +22,6 @@ class NotVisibleError(InputError):
     """The data's files are not on this machine."""
 
 
-def data_settings(scenario: Scenario) -> DataSettings:
-    if not isinstance(scenario.problem, DataSettings):
-        raise InputError(f"A {scenario.kind} problem takes no data.")
-    return scenario.problem
-
-
 def is_followed(scenario: Scenario) -> bool:
     settings = scenario.problem
     return isinstance(settings, PcaSettings) and (settings.follow or is_piped(settings))
@@ -38,13 +31,14 @@ def is_piped(settings: DataSettings) -> bool:
     return isinstance(settings.data, str) and settings.data == STANDARD_INPUT
 
 
-def find_sources(scenario: Scenario) -> object:
+def find_sources(settings: DataSettings, scenario_folder: str) -> object:
     """A dict with a table for each name, in order, or else the one table."""
-    data, folder = data_settings(scenario).data, Path(scenario.folder)
+    data, folder = settings.data, Path(scenario_folder)
     if data is None:
         raise InputError("[problem] has no `data`. Name a file there, or give the node --data.")
     if isinstance(data, str | os.PathLike):
-        return _find_files(folder, os.fspath(data), is_followed(scenario))
+        awaited = isinstance(settings, PcaSettings) and settings.follow
+        return _find_files(folder, os.fspath(data), awaited)
     if isinstance(data, np.ndarray) and data.ndim == 3:
         data = list(data)
     if isinstance(data, Mapping | list | tuple) and not data:
@@ -97,17 +91,12 @@ def _stem(file: Path) -> str:
     return Path(file.stem).stem if file.suffix.lower() in _COMPRESSED else file.stem
 
 
-def _shared(paths: list[tuple[str, ...]]) -> int:
-    """How many first parts all paths have in common."""
-    alike = (len(set(parts)) == 1 for parts in zip(*paths, strict=False))
-    return len(list(takewhile(bool, alike)))
-
-
 def _name_files(files: list[Path]) -> dict[str, object]:
     names = [_stem(file) for file in files]
     if len(set(names)) < len(names):
         parts = [(*file.parent.parts, _stem(file)) for file in files]
-        start, end = _shared(parts), _shared([part[::-1] for part in parts])
+        start = len(os.path.commonprefix(parts))  # noqa: RUF071
+        end = len(os.path.commonprefix([part[::-1] for part in parts]))  # noqa: RUF071
         names = ["/".join(part[start : len(part) - end]) or part[-1] for part in parts]
     named: dict[str, object] = {}
     for name, file in zip(map(composed, names), files, strict=True):
@@ -136,9 +125,7 @@ def as_in_data(names: Sequence[str], found: Sequence[str]) -> Sequence[str]:
     return ordered(found) if numbered else names
 
 
-def own_sources(
-    sources: dict[str, object], names: Sequence[str], span: range
-) -> list[tuple[str, object]]:
+def own_sources(sources: dict[str, object], names: Sequence[str], span: range) -> dict[str, object]:
     """The name and table of each agent of a span."""
     own = as_in_data(names, list(sources))[span.start : span.stop]
     for name in own:
@@ -147,4 +134,4 @@ def own_sources(
                 f"`data` has no table for agent {name!r}. It has {len(sources)} for "
                 f"{len(names)} agents: {a_few(list(sources))}. Make `network.agents` match them."
             )
-    return [(name, sources[name]) for name in own]
+    return {name: sources[name] for name in own}

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rootmesh.core.data import choice
 from rootmesh.core.data.columns import Table, without_gaps
 from rootmesh.core.data.tables import read_pieces
+from rootmesh.core.data.totals import refuse_sums
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
 
@@ -16,40 +17,39 @@ from rootmesh.core.scenario import DataSettings
 class Stack:
     def __init__(
         self,
-        sources: Sequence[tuple[str, object]],
+        sources: object,
         settings: DataSettings,
-        extras: Sequence[str] | None,
+        targets: Sequence[str] | None,
         own: bool = False,
     ) -> None:
-        """With None for `extras`, only the agents' names are read."""
+        """`sources` is one table or a dict of them. If `targets` is None, no numbers are read."""
         self.columns: list[str] = []
         self.notes: list[str] = []
         self.sizes: list[int] = []
         self.skipped: dict[str, Counter[str]] = {}
         self.unused: dict[str, str] = {}
-        self._settings, self._extras, self._own, self._first = settings, extras, own, ""
+        self._settings, self._targets, self._own, self._first = settings, targets, own, ""
         self._spellings: dict[str, int] = {}
         # Unlike a list of arrays, these grow in place and need no second copy at the end.
         self._numbers, self._codes = bytearray(), bytearray()
-        for name, source in sources:
+        for name, source in sources.items() if isinstance(sources, dict) else [("", sources)]:
             self._read(name, source)
         self.rows = np.frombuffer(self._numbers).reshape(sum(self.sizes), len(self.columns))
         self.labels, self.codes = self._labels()
         """The agents in `agent_column`, and each row's place among them, or -1."""
 
     def _read(self, name: str, source: object) -> None:
-        settings, start, pieces = self._settings, len(self._numbers), 0
+        settings, start = self._settings, len(self._numbers)
         origin = f"The data of agent {name}" if name else "The data"
         self.sizes.append(0)
         self.skipped[name] = Counter()
-        wanted = choice.wanted_names(settings, self._extras or ())
-        for pieces, table in enumerate(read_pieces(source, settings, wanted, origin), 1):
-            if self._extras is not None:
-                if pieces == 1:
-                    self._line_up(table, self._extras)
-                if len(table):
-                    choice.check_wide(table, self.columns)
-                    self._numbers += table.numbers(self.columns).tobytes()
+        wanted = choice.wanted_names(settings, self._targets or ())
+        for piece, table in enumerate(read_pieces(source, settings, wanted, origin)):
+            if self._targets is not None and not piece:
+                self._line_up(table, self._targets)
+            if self._targets is not None and len(table):
+                choice.check_wide(table, self.columns)
+                self._numbers += table.numbers(self.columns).tobytes()
             self.sizes[-1] += len(table)
             self.skipped[name] += table.skipped
             self.notes += table.notes
@@ -58,11 +58,13 @@ class Stack:
                 spellings, codes = table.spellings(column)
                 places = [self._spellings.setdefault(s, len(self._spellings)) for s in spellings]
                 self._codes += np.array(places, np.int32)[codes].tobytes()
-        if pieces > 1 and self.columns:
-            _refuse_totals(np.frombuffer(self._numbers, offset=start), len(self.columns), table)
+        if self.columns and table.unit == "line" and len(table):
+            refuse_sums(
+                np.frombuffer(self._numbers, offset=start).reshape(-1, len(self.columns)), table
+            )
 
-    def _line_up(self, table: Table, extras: Sequence[str]) -> None:
-        columns = choice.used_columns(table, self._settings, extras)
+    def _line_up(self, table: Table, targets: Sequence[str]) -> None:
+        columns = choice.used_columns(table, self._settings, targets)
         if not self._numbers:
             self.columns, self._first = columns, table.origin
         if len(table):
@@ -82,15 +84,3 @@ class Stack:
             np.maximum.accumulate(codes, out=codes)
             self.notes.append("Each agent is named once, and was given the unnamed rows below.")
         return labels, codes
-
-
-def _refuse_totals(numbers: NDArray[np.float64], width: int, end: Table) -> None:
-    """The last piece of a long file cannot tell by itself that its last row sums all others."""
-    rows = numbers.reshape(-1, width)
-    sums = np.array([np.nansum(column) for column in rows[:-1].T])
-    large = np.abs(rows[-1]) > 2 * np.array([np.fmax.reduce(abs(part)) for part in rows[:-1].T])
-    if large.sum() > 1 and np.allclose(sums[large], rows[-1, large], rtol=1e-4, atol=0):
-        raise InputError(
-            f"{end.where(-1)}: this row holds the totals of the rows above, not a reading. "
-            "Delete it."
-        )

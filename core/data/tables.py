@@ -1,17 +1,16 @@
 """Tables from files and from Python objects."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from rootmesh.core.data.cells import Cells, split_text
+from rootmesh.core.data.cells import Cells
 from rootmesh.core.data.columns import Table, WholeFile
 from rootmesh.core.data.headers import Heading
-from rootmesh.core.data.layout import Layout, find_layout, find_stop
-from rootmesh.core.data.separators import find_separator
+from rootmesh.core.data.layout import find_stop
 from rootmesh.core.data.text import opened, text_pieces
 from rootmesh.core.data.totals import without_totals
 from rootmesh.core.data.typed_tables import from_object, read_parquet
@@ -53,17 +52,21 @@ def read_pieces(
             yield from_object(read_parquet(file.read(), origin), settings, origin)
         elif form == ZIP:
             cells, notes = read_sheet(file.read(), origin, settings.sheet, settings.decimal)
-            layout = find_layout(cells, wanted, settings.missing)
-            heading = Heading(cells, layout, settings, wanted)
+            heading = Heading(cells, settings, wanted)
             heading.notes += notes
-            yield _last(heading.body(cells), heading, layout, settings)
+            yield _last_piece(heading.body(cells), heading, settings)
         else:
-            pieces = text_pieces(file, origin, settings.encoding, PIECE_BYTES)
-            if whole:
-                pieces = iter([("".join(text for text, _ in pieces), True)])
-            for table, alone in _from_text(pieces, origin, settings, wanted):
-                table.whole_file = WholeFile if alone else whole_file
+            line, size = 1, -1 if whole else PIECE_BYTES
+            for text, last in text_pieces(file, origin, settings.encoding, size):
+                if line == 1:
+                    heading, cells = Heading.of_text(text, origin, settings, wanted)
+                    _refuse_prose(cells, heading)
+                else:
+                    cells = heading.split(text, line)
+                table = _last_piece(cells, heading, settings) if last else heading.table(cells)
+                table.whole_file = WholeFile if last and line == 1 else whole_file
                 yield table
+                line += text.count("\n")
 
 
 def form_of(content: bytes, origin: object) -> bytes:
@@ -76,50 +79,22 @@ def form_of(content: bytes, origin: object) -> bytes:
     return content[:4]
 
 
-def text_cells(text: str, origin: str, settings: DataSettings) -> tuple[Cells, str]:
-    """The cells of a text, and their separator."""
-    separator, text = find_separator(text, settings.decimal)
-    width = len(settings.names) if settings.names else None
-    return split_text(text, origin, separator, width), separator
-
-
-def _from_text(
-    pieces: Iterable[tuple[str, bool]], origin: str, settings: DataSettings, wanted: Sequence[str]
-) -> Iterator[tuple[Table, bool]]:
-    """A table for each piece, and whether it is the only one."""
-    line = 1
-    for text, last in pieces:
-        if line == 1:
-            cells, separator = text_cells(text, origin, settings)
-            layout = find_layout(cells, wanted, settings.missing)
-            _refuse_prose(cells, layout)
-            heading = Heading(cells, layout, settings, wanted, separator, text)
-            cells = heading.body(cells)
-        else:
-            cells = heading.split(text, origin, line)
-        table = _last(cells, heading, layout, settings) if last else heading.table(cells)
-        yield table, last and line == 1
-        line += text.count("\n")
-
-
-def _refuse_prose(cells: Cells, layout: Layout) -> None:
-    alike = np.count_nonzero(cells.widths[layout.first :] == layout.width)
-    if layout.numeric and len(cells) > 4 * alike and len(cells) - layout.first > 3 * alike:
+def _refuse_prose(cells: Cells, heading: Heading) -> None:
+    alike = np.count_nonzero(cells.widths == heading.layout.width)
+    if heading.layout.numeric and len(cells) + heading.first > 4 * alike and len(cells) > 3 * alike:
         raise InputError(
             f"{cells.origin} is not a table: few of its lines have the same number of fields. "
             "If it only describes the data, make `data` leave it out."
         )
 
 
-def _last(cells: Cells, heading: Heading, layout: Layout, settings: DataSettings) -> Table:
+def _last_piece(cells: Cells, heading: Heading, settings: DataSettings) -> Table:
     """The end of a table, where footnotes and totals may be."""
+    layout = heading.layout
     stop = find_stop(cells, 0, layout.numeric, layout.width) if layout.numeric else len(cells)
     if stop < len(cells):
         heading.notes.append(
             f"The text from line {cells.lines[stop]} of {cells.origin} on was taken as a footnote."
         )
     cells = cells.without(np.arange(stop, len(cells)), "footnote")
-    readings = without_totals(cells, layout.numeric, settings)
-    table = heading.table(readings)
-    table.skipped["totals"] = len(cells) - len(readings)
-    return table
+    return heading.table(without_totals(cells, settings))

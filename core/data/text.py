@@ -58,40 +58,48 @@ def check_size(origin: object, size: int) -> None:
         )
 
 
+class TextBuffer:
+    """Takes bytes as they come, and gives them back as text up to the end of some line."""
+
+    def __init__(self, origin: str, encoding: str | None) -> None:
+        self._origin, self._encoding, self.held = origin, encoding, b""
+        try:
+            self.decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
+        except LookupError as error:
+            raise InputError(f"{origin} cannot be read with this `encoding`: {error}") from None
+
+    def add(self, block: bytes, last: bool = False) -> None:
+        try:  # In UTF-16 a line cannot be cut off as bytes, so they are held as UTF-8.
+            self.held += self.decoder.decode(block, last).encode() if self._encoding else block
+        except UnicodeError as error:
+            raise InputError(f"{self._origin} does not fit `encoding`: {error}") from None
+        if len(self.held) > _LONGEST_PIECE and not re.search(b"[\r\n]", self.held):
+            raise InputError(f"{self._origin} has no line ends. Write a row on each line.")
+
+    def pop(self, end: int | None = None) -> str:
+        content = self.held[:end]
+        self.held = self.held[len(content) :]
+        return decode(content, self._origin, self._encoding and "utf-8")
+
+
 def text_pieces(
     file: io.BufferedReader, origin: str, encoding: str | None, size: int
 ) -> Iterator[tuple[str, bool]]:
     """The text in whole rows of about `size` bytes, each with whether it is the last."""
-    encoding = encoding or EncodingDetector.strip_byte_order_mark(file.peek(4))[1]
-    blocks = iter(lambda: file.read(size), b"")
-    if encoding:  # In UTF-16 a line cannot be cut off as bytes.
-        blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding))
-    held = b""
-    try:
-        for block in blocks:
-            # A short block ends the file. It joins the one before, where footnotes may begin.
-            if 2 * len(block) > size and (end := _end_of_rows(held, origin)):
-                yield decode(held[:end], origin, encoding and "utf-8"), False
-                held = held[end:]
-            held += block
-    except (LookupError, UnicodeError) as error:
-        raise InputError(f"{origin} cannot be read with `encoding` {encoding!r}: {error}") from None
-    yield decode(held, origin, encoding and "utf-8"), True
+    buffer = TextBuffer(origin, encoding or EncodingDetector.strip_byte_order_mark(file.peek(4))[1])
+    while block := file.read(size):
+        held, mark = buffer.held, b"\n" if b"\n" in buffer.held else b"\r"
+        end = held.rfind(mark) + 1
+        enough = held.count(mark) >= _LEAST_LINES and held.count(b'"', 0, end) % 2 == 0
+        # A short block ends the file. It joins the one before, where footnotes may begin.
+        if 2 * len(block) > size and end and (enough or len(held) >= _LONGEST_PIECE):
+            yield buffer.pop(end), False
+        buffer.add(block)
+    buffer.add(b"", last=True)
+    yield buffer.pop(), True
 
 
-def _end_of_rows(content: bytes, origin: str) -> int:
-    """Where the last whole row ends, or 0 if more should be read first."""
-    mark = b"\n" if b"\n" in content else b"\r"
-    end = content.rfind(mark) + 1
-    if len(content) < _LONGEST_PIECE:
-        inside_quotes = content.count(b'"', 0, end) % 2
-        return 0 if inside_quotes or content.count(mark) < _LEAST_LINES else end
-    if not end:
-        raise InputError(f"{origin} has no line ends. Write a row on each line.")
-    return end
-
-
-def decode(content: bytes, origin: str, encoding: str | None) -> str:
+def decode(content: bytes, origin: str, encoding: str | None = None) -> str:
     """The text, with plain line ends and one NUL for each run of them."""
     if not content:
         return ""

@@ -5,9 +5,10 @@ import re
 import numpy as np
 
 from rootmesh.core.data.cells import Cells
-from rootmesh.core.data.numerals import Numerals
+from rootmesh.core.data.columns import Table
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
+from rootmesh.topologies.arrays import Floats
 
 _LABEL = re.compile(
     r"((grand |sub)?totals?|totale|totaal|sum|summe|suma|somme|gesamt|average|mean|mittelwert):?",
@@ -17,8 +18,8 @@ _LAST_ROWS = 5
 _LEAST_SUMMED = 5
 
 
-def without_totals(cells: Cells, numeric: list[int], settings: DataSettings) -> Cells:
-    """Drop last rows whose label is in `missing`, and refuse others that look like totals."""
+def without_totals(cells: Cells, settings: DataSettings) -> Cells:
+    """Drop last rows whose label is in `missing`, and refuse others with a label such as Total."""
     start = max(0, len(cells) - _LAST_ROWS)
     missing = {str(word).lower() for word in settings.missing}
     dropped = []
@@ -33,25 +34,17 @@ def without_totals(cells: Cells, numeric: list[int], settings: DataSettings) -> 
                     f'not a reading. Delete it, or leave it out with missing = ["{cell}"].'
                 )
             dropped.append(row)
-    if dropped:
-        return cells.take(np.delete(np.arange(len(cells)), dropped))
-    if len(cells) > _LEAST_SUMMED and _last_row_is_sum(cells, numeric):
+    return cells.without(np.unique(dropped).astype(np.int64), "totals")
+
+
+def refuse_sums(rows: Floats, last_piece: Table) -> None:
+    """Refuse a last row without such a label, if it is the sum of the rows above."""
+    if len(rows) <= _LEAST_SUMMED:
+        return
+    sums = np.array([np.nansum(column) for column in rows[:-1].T])
+    large = abs(rows[-1]) > 2 * np.array([np.fmax.reduce(abs(column)) for column in rows[:-1].T])
+    if np.sum(large & np.isclose(sums, rows[-1], rtol=1e-4, atol=0)) >= min(2, len(sums)):
         raise InputError(
-            f"{cells.origin}, line {cells.lines[-1]}: this row holds the totals of the rows above, "
-            "not a reading. Delete it."
+            f"{last_piece.where(-1)}: this row holds the totals of the rows above, not a reading. "
+            "Delete it."
         )
-    return cells
-
-
-def _last_row_is_sum(cells: Cells, numeric: list[int]) -> bool:
-    sums = 0
-    for place in numeric:
-        numerals = Numerals(cells.columns[place])
-        values = numerals.values(numerals.evident_mark or ".")
-        above, last = values[:-1][np.isfinite(values[:-1])], values[-1]
-        if np.isnan(last):
-            continue
-        if not np.isclose(above.sum(), last, rtol=1e-4, atol=0):
-            return False
-        sums += bool(abs(last) > 2 * np.abs(above).max(initial=0))
-    return sums >= 2

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rootmesh.core.data import census, held
+from rootmesh.core.data import statistics
 from rootmesh.core.data.duplicates import refuse_duplicates
 from rootmesh.core.data.sources import is_followed, is_piped
 from rootmesh.core.draws import Draws, Occasion, Purpose
@@ -58,7 +58,7 @@ class PcaProblem(Problem):
             if self.live:
                 facts["columns"] = _followed_columns(answers)
             else:
-                pooled = census.pool(answers, self.network.names)
+                pooled = statistics.pool(answers, self.network.names)
                 facts = {"columns": pooled.columns, "notes": pooled.notes}
             yield from refuse_duplicates(answers, self.network.names)
         shape = (settings.components, len(facts["columns"]))
@@ -170,7 +170,7 @@ class PcaProblem(Problem):
             "explained_variance_ratio": ratios.tolist(),
         }
         if self._settings.covariance is None:
-            account = pca_live.account() if self.live else held.account(self.network.names)
+            account = pca_live.account() if self.live else statistics.account(self.network.names)
             details["data"], data_notes = yield from account
             notes += data_notes
         orientation = np.repeat(signs, components.shape[1])

@@ -1,16 +1,15 @@
 """PCA's rows from growing files or standard input."""
 
 import threading
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from rootmesh.core.data.census import accounting_notes
+from rootmesh.core.data.accounting import pool_accounts
 from rootmesh.core.data.duplicates import row_sums
 from rootmesh.core.orders import Ask, Inquiry, Record
 from rootmesh.core.problems.pca_rows import HeldRows
-from rootmesh.core.scenario import Scenario
+from rootmesh.core.scenario import PcaSettings, Scenario
 from rootmesh.topologies.arrays import Floats, Ints
 from rootmesh.topologies.names import a_few
 
@@ -28,11 +27,11 @@ class FollowedRows(HeldRows):
     def __init__(
         self, scenario: Scenario, names: Sequence[str], span: range, own_data: str | None
     ) -> None:
-        from rootmesh.core.data.following import followers
+        from rootmesh.core.data.feeds import open_feeds
 
         super().__init__()
-        self._followers = followers(scenario, names, span, own_data)
-        self._feeds = list(dict.fromkeys(follower.feed for follower in self._followers))
+        assert isinstance(scenario.problem, PcaSettings)
+        self._feeds = open_feeds(scenario.problem, scenario.folder, names, span, own_data)
         self._span, self._paced = span, scenario.period > 0
         self._own_data = own_data
         self._columns: list[str] = []
@@ -49,8 +48,6 @@ class FollowedRows(HeldRows):
         super().prepare(facts)
 
     def save(self) -> Record:
-        for agent, follower in enumerate(self._followers):
-            self.absorb(agent, follower.take_waiting())
         feeds = [feed.save() for feed in self._feeds]
         return {"triangles": self._triangles, "counts": self._counts, "feeds": feeds}
 
@@ -62,7 +59,7 @@ class FollowedRows(HeldRows):
 
     def answer(self, topic: str, present: Ints) -> Record:
         if topic == "ended":
-            return {"ended": all(follower.ended for follower in self._followers)}
+            return {"ended": self._ended()}
         if topic == "account":
             return self._account(present)
         if topic == "row sums":
@@ -73,30 +70,41 @@ class FollowedRows(HeldRows):
         return {"columns": self._columns, "own_file": own_file}
 
     def _begin(self) -> None:
-        self._followers[0].wait(2)
-        self._use_columns(self._followers[0].columns)
+        shares = self._feeds[0].take(least=2)
+        self._use_columns(self._feeds[0].table.columns)
+        shares += [rows for feed in self._feeds[1:] for rows in feed.take()]
         self._first_rows: list[Floats] = []
-        for agent, follower in enumerate(self._followers):
-            self.absorb(agent, rows := follower.take())
+        for agent, rows in enumerate(shares):
+            self.absorb(agent, rows)
             first = np.unique(rows[:_ROWS_COMPARED], axis=0)
             self._first_rows.append(first if len(first) == _ROWS_COMPARED else first[:0])
 
+    def _ended(self) -> bool:
+        return all(feed.table.stream.closed for feed in self._feeds)
+
     def _account(self, present: Ints) -> Record:
-        followers = [self._followers[agent] for agent in present]
-        feeds = dict.fromkeys(follower.feed for follower in followers)
+        shares = [(feed, place) for feed in self._feeds for place in range(len(feed.left_out))]
+        shares = [shares[agent] for agent in present]
+        # Blocks that share a stream all report it, under the name of its first agent.
+        tables = {feed.names[0]: feed.table for feed, _ in shares}
+        streams = {name: table.stream for name, table in tables.items()}
+        none = np.zeros(len(self._columns), np.int64)
         return {
             "columns": self._columns,
-            "rows": int(self._counts[present].sum()),
-            "left_out": sum(follower.left_out for follower in followers),
-            "gaps": sum((f.gaps for f in followers), np.zeros(len(self._columns), np.int64)),
-            "tables": {feed.name: feed.table.account() for feed in feeds},
+            "sizes": self._counts[present],
+            "left_out": np.array([feed.left_out[place] for feed, place in shares], np.int64),
+            "gaps": sum((feed.gaps.get(place, none) for feed, place in shares), none),
+            "skipped": {name: dict(table.other_lines()) for name, table in tables.items()},
+            "unused": {name: why for t in tables.values() for name, why in t.unused.items()},
+            "new_logs": {name: stream.restarts for name, stream in streams.items()},
+            "short": [s.origin for s in streams.values() if s.catching_up and not s.closed],
         }
 
     def times(self, vectors: Floats, slot: int) -> Floats:
-        before = self._counts.sum()
-        for agent, follower in enumerate(self._followers):
-            self.absorb(agent, follower.take())
-        if self._counts.sum() == before and not self._paced and not self._followers[0].ended:
+        shares = [rows for feed in self._feeds for rows in feed.take()]
+        for agent, rows in enumerate(shares):
+            self.absorb(agent, rows)
+        if not any(map(len, shares)) and not self._paced and not self._ended():
             threading.Event().wait(_IDLE_SECONDS)  # Or all slots would pass before the next row.
         return self.covariances().times(vectors)
 
@@ -104,21 +112,11 @@ class FollowedRows(HeldRows):
 def account() -> Inquiry[tuple[Record, list[str]]]:
     """What became of the lines and columns of the present agents: as values, and in sentences."""
     answers = yield Ask("account")
-    # Blocks that share a stream all report it, under one name.
-    tables = {name: table for a in answers for name, table in a["tables"].items()}.values()
-    gaps = np.sum([answer["gaps"] for answer in answers], axis=0)
-    lines = sum((Counter(table["skipped"]) for table in tables), Counter[str]())
-    accounting = {
-        "rows_used": sum(answer["rows"] for answer in answers),
-        "rows_with_gaps": sum(answer["left_out"] for answer in answers),
-        "gaps": dict(zip(answers[0]["columns"], gaps.tolist(), strict=True)),
-        "other_lines": dict(sorted(lines.items())),
-        "unused_columns": {name: why for t in tables for name, why in t["unused"].items()},
-        "new_logs": sum(table["restarts"] for table in tables),
-    }
-    notes = accounting_notes(accounting)
+    accounting, notes = pool_accounts(answers, answers[0]["columns"])
+    new_logs = {name: count for answer in answers for name, count in answer["new_logs"].items()}
+    accounting["new_logs"] = sum(new_logs.values())
     if restarts := accounting["new_logs"]:
         notes.append(f"New logs that replaced earlier ones, read from their top: {restarts:,}.")
-    if short := [table["short"] for table in tables if table["short"]]:
+    if short := list(dict.fromkeys(name for answer in answers for name in answer["short"])):
         notes.append(f"Shorter than what was read of them, so not read on: {a_few(short)}.")
     return accounting, notes

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from rootmesh.core import limits
-from rootmesh.core.data import census, held
 from rootmesh.core.data.duplicates import row_sums
-from rootmesh.core.data.holdings import load_holdings
+from rootmesh.core.data.local_rows import load_rows, refuse_changed
+from rootmesh.core.data.statistics import summarise
 from rootmesh.core.draws import Draws, Occasion, Purpose, RowGenerator
 from rootmesh.core.errors import InputError
 from rootmesh.core.orders import Record
@@ -197,37 +198,37 @@ class StoredRows(HeldRows):
         self._scenario, self._names, self._span, self._own_data = scenario, names, span, own_data
         batch = scenario.problem.batch
         self._batches = Batches(batch, span, draws) if batch else None
-        self._load(scenario)
+        self._settings = scenario.problem
+        self._load(self._settings)
 
-    def _load(self, scenario: Scenario) -> None:
-        self._holdings = holdings = load_holdings(scenario, self._names, self._span, self._own_data)
-        self._fingerprints = held.fingerprints(holdings)
-        self._own_file = self._own_data is not None and not holdings.labelled
-        self.clear(len(self._span), len(holdings.columns))
-        for agent, rows in enumerate(holdings.rows):
+    def _load(self, settings: PcaSettings) -> None:
+        folder, seed = self._scenario.folder, self._scenario.seed
+        local = load_rows(settings, folder, seed, self._names, self._span, self._own_data)
+        self._local, self._fingerprints = local, local.fingerprints()
+        self.clear(len(self._span), len(local.columns))
+        for agent, rows in enumerate(local.rows):
             self.absorb(agent, rows)
         # The spare row is drawn, with weight zero, by agents that have none.
-        spare = np.zeros((1, len(holdings.columns)))
-        self._rows = np.concatenate([*holdings.rows, spare]) if self._batches else spare
+        spare = np.zeros((1, len(local.columns)))
+        self._rows = np.concatenate([*local.rows, spare]) if self._batches else spare
         self._firsts = np.cumsum(self._counts) - self._counts
 
     def prepare(self, facts: Record) -> None:
-        if not self._facts and self._holdings.columns != facts["columns"]:
-            self._load(held.with_columns(self._scenario, facts["columns"]))
+        if not self._facts and self._local.columns != facts["columns"]:
+            # The file of a node that joins late may have other columns by now.
+            self._load(structs.replace(self._settings, columns=facts["columns"]))
         super().prepare(facts)
 
     def save(self) -> Record:
         return {"fingerprints": self._fingerprints}
 
     def restore(self, saved: Record) -> None:
-        held.refuse_changed(saved, self._fingerprints, self._names, self._span)
+        refuse_changed(saved, self._fingerprints, self._names, self._span)
 
     def answer(self, topic: str, present: Ints) -> Record:
-        if topic == "account":
-            return held.present_census(self._holdings, self._span, present)
         if topic == "row sums":
-            return row_sums(self._holdings.rows, self._span, self._own_file)
-        return census.summarise(self._holdings) | {"own_file": self._own_file}
+            return row_sums(self._local.rows, self._span, self._local.own_file)
+        return summarise(self._local, present if topic == "account" else None)
 
     def times(self, vectors: Floats, slot: int) -> Floats:
         if self._batches is None:

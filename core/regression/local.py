@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import structs
 
-from rootmesh.core.data import held
-from rootmesh.core.data.census import summarise
 from rootmesh.core.data.duplicates import row_sums
-from rootmesh.core.data.holdings import load_holdings
+from rootmesh.core.data.local_rows import load_rows, refuse_changed
+from rootmesh.core.data.statistics import summarise
 from rootmesh.core.orders import Record
 from rootmesh.core.problems.base import LocalProblem
 from rootmesh.core.regression.basis import Basis
@@ -19,7 +18,7 @@ from rootmesh.core.regression.ranges import rows_below
 from rootmesh.core.regression.selection import leave_one_out
 from rootmesh.core.regression.sums import Sums, block_total, sums_of, thinned
 from rootmesh.core.regression.terms import pair_sums
-from rootmesh.core.scenario import Scenario
+from rootmesh.core.scenario import DataSettings, Scenario
 from rootmesh.topologies.arrays import Floats
 
 _HOLDING_OUT = 0x686F6C64  # Keeps the choice apart from other uses of the seed.
@@ -43,14 +42,16 @@ class LocalRegression(LocalProblem):
     ) -> None:
         super().__init__(scenario, names, span, own_data)
         self._targets, self._own_data = targets_of(scenario), own_data
-        self._load(scenario)
+        self._load(settings_of(scenario))
 
-    def _load(self, scenario: Scenario) -> None:
-        holdings = load_holdings(scenario, self.names, self.span, self._own_data, self._targets)
-        self._fingerprints = held.fingerprints(holdings)
-        self._own_file = self._own_data is not None and not holdings.labelled
-        parts = [self._split(*pair) for pair in zip(self.span, holdings.rows, strict=True)]
-        self._training = structs.replace(holdings, rows=[training for training, _ in parts])
+    def _load(self, settings: DataSettings) -> None:
+        folder, seed = self.scenario.folder, self.scenario.seed
+        local = load_rows(
+            settings, folder, seed, self.names, self.span, self._own_data, self._targets
+        )
+        self._fingerprints = local.fingerprints()
+        parts = [self._split(*pair) for pair in zip(self.span, local.rows, strict=True)]
+        self._training = structs.replace(local, rows=[training for training, _ in parts])
         self._held_out = [held_out for _, held_out in parts]
 
     def _split(self, agent: int, rows: Floats) -> tuple[Floats, Floats]:
@@ -67,13 +68,13 @@ class LocalRegression(LocalProblem):
         return {"fingerprints": self._fingerprints}
 
     def restore(self, saved: Record) -> None:
-        held.refuse_changed(saved, self._fingerprints, self.names, self.span)
+        refuse_changed(saved, self._fingerprints, self.names, self.span)
 
     def prepare(self, facts: Record) -> None:
         if self.facts:
             return  # The facts never change, and the sums take long.
         if self._training.columns[: -len(self._targets)] != facts["inputs"]:
-            self._load(held.with_columns(self.scenario, facts["inputs"]))
+            self._load(structs.replace(settings_of(self.scenario), columns=facts["inputs"]))
         super().prepare(facts)
         self._basis = Basis.from_record(facts["basis"])
         agents, size = len(self.span), self._basis.size
@@ -96,13 +97,14 @@ class LocalRegression(LocalProblem):
                 held_out = sum(map(len, self._held_out))
                 return summarise(self._training) | {
                     "held_out": held_out,
-                    "own_file": self._own_file,
                 }
             case "row sums":
                 parts = zip(training, self._held_out, strict=True)
-                return row_sums([np.concatenate(part) for part in parts], self.span, self._own_file)
+                return row_sums(
+                    [np.concatenate(part) for part in parts], self.span, self._training.own_file
+                )
             case "account":
-                return held.present_census(self._training, self.span, self.present)
+                return summarise(self._training, self.present)
             case "below":
                 return {"counts": rows_below(self._rows_of(training), arguments["edges"])}
             case "size of sums":

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from rootmesh.core import catalogue, limits
-from rootmesh.core.data.census import Census, pool
 from rootmesh.core.data.duplicates import refuse_duplicates
-from rootmesh.core.data.held import account
+from rootmesh.core.data.statistics import ColumnStatistics, account, pool
 from rootmesh.core.errors import InputError
 from rootmesh.core.network import Network
 from rootmesh.core.orders import Ask, Inquiry, Record
@@ -53,12 +52,12 @@ class RegressionProblem(Problem):
         held_out = sum(answer["held_out"] for answer in answers)
         if held_out and not any(answer["sizes"].any() for answer in answers):
             raise InputError("problem.holdout leaves no row to learn from. Lower it.")
-        census = pool(answers, self.network.names)
+        pooled = pool(answers, self.network.names)
         yield from refuse_duplicates(answers, self.network.names)
-        rows, inputs = int(census.counts.sum()), census.columns[: -len(self._targets)]
+        rows, inputs = int(pooled.counts.sum()), pooled.columns[: -len(self._targets)]
         self._refuse_width(len(inputs))
         methods.refuse_size(self.scenario, self.network, len(inputs) + 1)
-        basis = self._standardised(census)
+        basis = self._standardised(pooled)
         choose = self._choose_linear if self._linear else self._choose_wavelets
         basis, ridge = yield from choose(basis, rows)
         methods.refuse_size(self.scenario, self.network, basis.size)
@@ -70,8 +69,8 @@ class RegressionProblem(Problem):
             "method": method,
             "rows": rows,
             "inputs": inputs,
-            "target_ends": np.array([census.minimum, census.maximum])[:, len(inputs) :],
-            "notes": census.notes,
+            "target_ends": np.array([pooled.minimum, pooled.maximum])[:, len(inputs) :],
+            "notes": pooled.notes,
         }
 
     def _refuse_width(self, inputs: int) -> None:
@@ -83,16 +82,16 @@ class RegressionProblem(Problem):
                 f"but the data has {inputs:,}. List fewer in `columns`{other}."
             )
 
-    def _standardised(self, census: Census) -> Basis:
+    def _standardised(self, pooled: ColumnStatistics) -> Basis:
         inputs, targets = slice(-len(self._targets)), slice(-len(self._targets), None)
         # A column that differs only in its last digits is a constant with rounding errors.
-        varies = np.sqrt(census.variance) > 1e-15 * np.abs(census.mean)
+        varies = np.sqrt(pooled.variance) > 1e-15 * np.abs(pooled.mean)
         return Basis(
-            mean=census.mean[inputs],
-            trend=trend.standardising(census.variance[inputs], varies[inputs]),
-            ranges=straight(census.minimum[inputs], census.maximum[inputs]),
-            target_mean=census.mean[targets],
-            target_scale=np.sqrt(np.where(varies, census.variance, 1))[targets],
+            mean=pooled.mean[inputs],
+            trend=trend.standardising(pooled.variance[inputs], varies[inputs]),
+            ranges=straight(pooled.minimum[inputs], pooled.maximum[inputs]),
+            target_mean=pooled.mean[targets],
+            target_scale=np.sqrt(np.where(varies, pooled.variance, 1))[targets],
             wavelet=self._settings.wavelet,
         )
 

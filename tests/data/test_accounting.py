@@ -14,12 +14,12 @@ import pyarrow.parquet
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
+from reading import agent_names, rows_for
 
 import rootmesh
 from rootmesh.core import limits
 from rootmesh.core.data import stacking, tables, text
-from rootmesh.core.data.census import pool, summarise
-from rootmesh.core.data.holdings import agent_names, load_holdings
+from rootmesh.core.data.statistics import pool, summarise
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import NetworkSettings, PcaSettings, Scenario
 
@@ -54,7 +54,7 @@ def load(request, tmp_path, monkeypatch):
             content = tmp_path / name
         given = scenario({"a": content}, **keys)
         names = agent_names(given)
-        held = load_holdings(given, names, range(len(names)), None, extras)
+        held = rows_for(given, names, range(len(names)), None, extras)
         return np.concatenate(held.rows), pool([summarise(held)], names).accounting, names
 
     return load
@@ -125,7 +125,7 @@ def test_commented_headers_line_files_up(tmp_path):
     for name, part in ("a", TOP), ("b", REST):
         header, body = csv(part, sep=" ").split("\n", 1)
         (tmp_path / name).write_text(f"#{header}\n#m/s km/h degC\n{body}")
-    held = load_holdings(scenario(str(tmp_path / "*")), "ab", range(2), None)
+    held = rows_for(scenario(str(tmp_path / "*")), "ab", range(2), None)
     assert_array_equal(np.concatenate(held.rows), ROWS)
 
 
@@ -134,7 +134,7 @@ def test_blocks_that_share_a_file_count_its_lines_once(tmp_path):
     path.write_text("# log\nid,x,y,tag\na,1,2,u\nb,,4,v\n\nb,5,7,u\n,7,8,v\nc,9,9,u\na,,,v\n")
     shared = scenario(path, agent_column="id")
     for spans in [range(2)], [range(1), range(1, 2)]:
-        found = pool([summarise(load_holdings(shared, "ab", span, None)) for span in spans], "ab")
+        found = pool([summarise(rows_for(shared, "ab", span, None)) for span in spans], "ab")
         assert found.accounting == {
             "rows_used": 2,
             "rows_with_gaps": 2,
@@ -335,7 +335,7 @@ def test_memory_grows_by_at_most_twice_the_numbers(tmp_path, monkeypatch, peak, 
     peaks = []
     for copies in 1, 500, 1000:  # The first is for the imports.
         path.write_text(f"{header}\n{body * copies}")
-        peaks.append(peak(lambda: load_holdings(given, names, range(3), None)))
+        peaks.append(peak(lambda: rows_for(given, names, range(3), None)))
     assert peaks[2] - peaks[1] <= 2 * 500 * 60 * 5 * 8
     assert peaks[2] < 2 * 1000 * 60 * 5 * 8
 
@@ -346,6 +346,6 @@ def test_a_packed_file_past_the_limit_is_refused_without_keeping_it(tmp_path, mo
 
     def refused():
         with pytest.raises(InputError, match="limit"):
-            load_holdings(scenario(path), "a", range(1), None)
+            rows_for(scenario(path), "a", range(1), None)
 
     assert peak(refused) < 10**6

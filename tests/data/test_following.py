@@ -2,9 +2,9 @@ import os
 import random
 
 import pytest
+from reading import agent_names
 
-from rootmesh.core.data.following import Follower, followers
-from rootmesh.core.data.holdings import agent_names
+from rootmesh.core.data.feeds import Feed, open_feeds
 from rootmesh.core.errors import InputError
 from rootmesh.core.packing import pack, unpack
 from rootmesh.core.scenario import NetworkSettings, PcaSettings, Scenario
@@ -15,6 +15,14 @@ def append(path, text, encoding="utf-8"):
         file.write(text.encode(encoding))
 
 
+def feed_of(source, settings):
+    return Feed(source, settings, ["a"], range(1))
+
+
+def feeds_of(scenario, names, span):
+    return open_feeds(scenario.problem, scenario.folder, names, span, None)
+
+
 def scenario(folder, **keys):
     problem = PcaSettings(follow=True, **keys)
     return Scenario(problem=problem, network=NetworkSettings(kind="ring"), folder=str(folder))
@@ -22,17 +30,18 @@ def scenario(folder, **keys):
 
 @pytest.mark.parametrize("columns", [None, ["x", "y"]])
 def test_a_file_written_a_character_at_a_time(tmp_path, columns):
-    follower = Follower(path := tmp_path / "log.csv", PcaSettings(columns=columns))
-    taken = follower.take().tolist()
+    feed = feed_of(path := tmp_path / "log.csv", PcaSettings(columns=columns))
+    taken = feed.take()[0].tolist()
     for character in "Run 5\r\n\r\nx;y\r\n1,5;22\r\n3;\r\n# pause\r\n1,250;4\r\n5;6":
         append(path, character)
-        taken += follower.take().tolist()
+        taken += feed.take()[0].tolist()
     assert taken == [[1.5, 22], [1.25, 4]]
-    assert (follower.columns, follower.left_out, follower.ended) == (["x", "y"], 1, False)
+    assert (feed.table.columns, feed.left_out[0]) == (["x", "y"], 1)
+    assert not feed.table.stream.closed
 
 
 def test_no_value_slips_in_a_live_log(tmp_path):
-    follower = Follower(path := tmp_path / "log", PcaSettings(names=list("abc"), columns=["c"]))
+    feed = feed_of(path := tmp_path / "log", PcaSettings(names=list("abc"), columns=["c"]))
     for line, rows in (
         ("1 2 3\n", [[3]]),
         ("4  6\n", [[6]]),
@@ -40,77 +49,76 @@ def test_no_value_slips_in_a_live_log(tmp_path):
         ("1   2  9\n", [[9]]),
     ):
         append(path, line)
-        assert follower.take().tolist() == rows
+        assert feed.take()[0].tolist() == rows
 
 
-def test_a_rotated_log_is_followed_and_loses_no_waiting_row(tmp_path):
+def test_a_rotated_log_is_followed_and_lined_up_by_name(tmp_path):
     append(path := tmp_path / "log.csv", "x,y\n1,2\n3,4\n5,6\n")
-    follower = Follower(path, PcaSettings())
-    follower.wait(3)
+    feed = feed_of(path, PcaSettings())
+    assert feed.take(3)[0].tolist() == [[1, 2], [3, 4], [5, 6]]
     path.write_text("y,x\n8,7\n")
-    assert follower.take().tolist() == [[1, 2], [3, 4], [5, 6], [7, 8]]
+    assert feed.take()[0].tolist() == [[7, 8]]
 
 
 def test_utf_16_needs_only_its_name(tmp_path):
     append(path := tmp_path / "log.csv", "x,y\n1,2\n3", "utf-16")
-    assert Follower(path, PcaSettings(encoding="utf-16")).take().tolist() == [[1, 2]]
+    assert feed_of(path, PcaSettings(encoding="utf-16")).take()[0].tolist() == [[1, 2]]
 
 
 def test_trouble_is_reported_with_its_cause(tmp_path):
     append(path := tmp_path / "log.csv", "temp,y\n1,2\n")
     with pytest.raises(InputError, match="Did you mean 'temp'"):
-        Follower(path, PcaSettings(columns=["tmp"])).wait(1, seconds=0.02)
-    follower = Follower(path, PcaSettings())
+        feed_of(path, PcaSettings(columns=["tmp"])).take(1, seconds=0.02)
+    feed = feed_of(path, PcaSettings())
     with pytest.raises(InputError, match="1 of the 2 complete rows"):
-        follower.wait(2, seconds=0.02)
+        feed.take(2, seconds=0.02)
     append(path, "3,oops\n")
     with pytest.raises(InputError, match=r"line 3.*'oops'"):
-        follower.take()
+        feed.take()
 
 
 def test_standard_input_is_shared_until_it_ends(tmp_path, monkeypatch):
     reading, writing = os.pipe()
     with os.fdopen(reading) as pipe:
         monkeypatch.setattr("sys.stdin", pipe)
-        a, b = followers(scenario(tmp_path, data="-", agent_column="id"), "ab", range(2), None)
-        assert not len(a.take())
+        (feed,) = feeds_of(scenario(tmp_path, data="-", agent_column="id"), "ab", range(2))
+        assert not any(map(len, feed.take()))
         os.write(writing, b"id,x\nb,1\na,2\nc,3\n")
-        a.wait(1)
-        assert (a.take().tolist(), a.ended) == ([[2]], False)
+        assert [rows.tolist() for rows in feed.take(1)] == [[[2]], [[1]]]
+        assert not feed.table.stream.closed
         os.write(writing, b"b,4")
         os.close(writing)
-        b.wait(10)
-    assert (a.ended, b.ended) == (True, False)
-    assert (b.take().tolist(), b.ended) == ([[1], [4]], True)
+        assert [rows.tolist() for rows in feed.take(10)] == [[], [[4]]]
+    assert feed.table.stream.closed
 
 
 def test_one_file_is_dealt_in_turn_across_blocks(tmp_path):
     append(tmp_path / "log.csv", "x\n0\n1\nNA\n2\n3\n4\n")
     shared = scenario(tmp_path, data="log.csv")
-    each = [one for span in (range(1), range(1, 3)) for one in followers(shared, "abc", span, None)]
-    assert [one.take()[:, 0].tolist() for one in each] == [[0, 3], [1, 4], [2]]
+    each = [one for span in (range(1), range(1, 3)) for one in feeds_of(shared, "abc", span)]
+    assert [rows[:, 0].tolist() for one in each for rows in one.take()] == [[0, 3], [1, 4], [2]]
 
 
 def test_files_and_finished_lines_name_the_agents(tmp_path):
     append(tmp_path / "a.csv", "id,x\n7,1\n8,2\n9")
     append(tmp_path / "b.csv", "id,x\n7,3\n")
     assert agent_names(scenario(tmp_path, data="a.csv", agent_column="id")) == ["7", "8"]
-    (b,) = followers(scenario(tmp_path, data="*.csv"), "ab", range(1, 2), None)
-    assert b.take().tolist() == [[7, 3]]
+    (b,) = feeds_of(scenario(tmp_path, data="*.csv"), "ab", range(1, 2))
+    assert b.take()[0].tolist() == [[7, 3]]
 
 
 def log(first, stop, header="x,y\n"):
     return header + "".join(f"{number}.5,{number % 7}\n" for number in range(first, stop))
 
 
-def taken(follower):
-    return [int(row[0]) for row in follower.take()]
+def taken(feed, least=0):
+    return [int(row[0]) for row in feed.take(least)[0]]
 
 
-def resumed(follower, source, settings=None):
-    again = Follower(source, settings or PcaSettings())
-    again.feed.table.columns = follower.columns
-    again.feed.restore(unpack(pack(follower.feed.save()), dict))
+def resumed(feed, source, settings=None):
+    again = feed_of(source, settings or PcaSettings())
+    again.table.columns = feed.table.columns
+    again.restore(unpack(pack(feed.save()), dict))
     return again
 
 
@@ -124,22 +132,22 @@ def replace(path, text):
 def test_each_row_counts_once_through_copies_rotations_and_resumes(tmp_path, seed):
     rng, path = random.Random(seed), tmp_path / "log.csv"
     path.write_text(log(0, 3))
-    follower, first, stop = Follower(path, PcaSettings()), 0, 3
-    seen = taken(follower)
+    feed, first, stop = feed_of(path, PcaSettings()), 0, 3
+    seen = taken(feed)
     for step in range(12):
         start, stop = stop, stop + rng.choice([1, 5, 300])
         new, whole = log(start, stop, ""), log(first, stop)
         match rng.randrange(6):
             case 0:
                 append(path, new[: (cut := rng.randrange(len(new)))])
-                seen += taken(follower)
-                follower = resumed(follower, path)
+                seen += taken(feed)
+                feed = resumed(feed, path)
                 append(path, new[cut:])
             case 1:
                 replace(path, whole)
             case 2:  # As cp does it.
                 path.write_text(whole[: rng.randrange(len(whole))])
-                seen += taken(follower)
+                seen += taken(feed)
                 path.write_text(whole)
             case 3:  # The last rows reach the old log unseen.
                 append(path, new)
@@ -151,8 +159,8 @@ def test_each_row_counts_once_through_copies_rotations_and_resumes(tmp_path, see
             case 5:
                 append(path, new)
         if rng.random() < 0.3:
-            follower = resumed(follower, path)
-        seen += taken(follower)
+            feed = resumed(feed, path)
+        seen += taken(feed)
         assert seen == list(range(stop))
 
 
@@ -166,37 +174,37 @@ def test_each_row_counts_once_through_copies_rotations_and_resumes(tmp_path, see
 )
 def test_a_trimmed_or_corrected_copy_goes_on_after_the_last_row_read(tmp_path, copy):
     (path := tmp_path / "log.csv").write_text(log(0, 300))
-    assert taken(follower := Follower(path, PcaSettings())) == list(range(300))
+    assert taken(feed := feed_of(path, PcaSettings())) == list(range(300))
     replace(path, copy)
-    assert taken(follower) == list(range(300, 400))
+    assert taken(feed) == list(range(300, 400))
 
 
 def test_a_copy_in_which_the_place_is_lost_is_refused(tmp_path):
     (path := tmp_path / "log.csv").write_text(log(0, 300))
-    taken(follower := Follower(path, PcaSettings()))
+    taken(feed := feed_of(path, PcaSettings()))
     path.write_text(log(0, 100))
-    assert not taken(follower) and follower.feed.table.account()["short"] == str(path)
+    assert not taken(feed) and feed.table.stream.catching_up
     append(path, log(500, 900, ""))
     with pytest.raises(InputError, match="latest rows have changed"):
-        follower.take()
+        feed.take()
 
 
 def test_a_log_that_is_emptied_keeps_the_header_that_it_had(tmp_path):
     (path := tmp_path / "log.csv").write_text(log(0, 30))
-    taken(follower := Follower(path, PcaSettings()))
+    taken(feed := feed_of(path, PcaSettings()))
     path.write_text(log(30, 90, ""))
-    assert taken(follower) == list(range(30, 90))
+    assert taken(feed) == list(range(30, 90))
     append(path, log(90, 92, ""))
-    assert taken(resumed(follower, path)) == [90, 91]
+    assert taken(resumed(feed, path)) == [90, 91]
 
 
 def test_a_resumed_file_keeps_its_encoding_mark_and_order_of_columns(tmp_path):
     settings, path = PcaSettings(encoding="utf-16"), tmp_path / "log.csv"
     content = ("x;y\n" + "1;2\n" * 40 + "1,5;2\ny;x\n4;3\n1,250;5\n").encode("utf-16")
     path.write_bytes(content[:-7])
-    taken(follower := Follower(path, settings))
+    taken(feed := feed_of(path, settings))
     path.write_bytes(content)
-    assert resumed(follower, path, settings).take().tolist() == [[5, 1.25]]
+    assert resumed(feed, path, settings).take()[0].tolist() == [[5, 1.25]]
 
 
 @pytest.mark.parametrize("rows", [5, 300])
@@ -209,10 +217,18 @@ def test_resumed_standard_input_counts_each_row_once(monkeypatch, rows, given):
         return writing
 
     writing = piped(log(0, rows + 1)[:-3])
-    (before := Follower("-", PcaSettings())).wait(rows)
-    assert taken(before) == list(range(rows))
+    before = feed_of("-", PcaSettings())
+    assert taken(before, rows) == list(range(rows))
     os.close(writing)
     texts = {"all again": log(0, 400), "the rest": log(rows, 400), "nothing": ""}
     os.close(piped(texts[given]))
-    (after := resumed(before, "-")).wait(1000)
-    assert taken(after) == (list(range(rows, 400)) if texts[given] else [])
+    after = resumed(before, "-")
+    assert taken(after, 1000) == (list(range(rows, 400)) if texts[given] else [])
+
+
+def test_a_column_that_only_a_later_log_has_is_not_called_a_counter(tmp_path):
+    (path := tmp_path / "log.csv").write_text(log(0, 30))
+    taken(feed := feed_of(path, PcaSettings()))
+    path.write_text("x,y,rain\n40.5,2,0.5\n41.5,3,0.25\n")
+    assert taken(feed) == [40, 41]
+    assert feed.table.unused == {"rain": "had no numbers in the first file"}

@@ -1,14 +1,12 @@
 """Published files, read as they came."""
 
-import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reading import read_columns
+from reading import agent_names, read_columns, rows_for
 
-from rootmesh.core.data.census import pool, summarise
-from rootmesh.core.data.holdings import agent_names, load_holdings
-from rootmesh.core.data.network_rows import read_fields, to_numbers
+from rootmesh.core.data.network_rows import read_cells, read_links
+from rootmesh.core.data.statistics import pool, summarise
 from rootmesh.core.scenario import NetworkSettings, PcaSettings, Scenario
 
 INTEL = ["date", "time", "epoch", "mote", "temperature", "humidity", "light", "voltage"]
@@ -18,14 +16,14 @@ def census(folder, **keys):
     network = NetworkSettings(kind="ring")
     scenario = Scenario(problem=PcaSettings(**keys), network=network, folder=str(folder))
     names = agent_names(scenario)
-    return pool([summarise(load_holdings(scenario, names, range(len(names)), None))], names)
+    return pool([summarise(rows_for(scenario, names, range(len(names)), None))], names)
 
 
 def test_the_raw_intel_log(shared_data):
     path = shared_data / "intel_lab" / "data_2004-03-04_to_08.txt.gz"
     found = census(".", data=path, names=INTEL, agent_column="mote", columns=INTEL[4:])
     expected = pd.read_csv(path, sep=" ", names=INTEL, usecols=INTEL[4:]).dropna()
-    assert found.counts.sum() == len(expected) == 476_519 - found.left_out
+    assert found.counts.sum() == len(expected) == 476_519 - found.accounting["rows_with_gaps"]
     assert_allclose(found.variance, expected.var(ddof=0))
     assert "stray names: 65407." in found.notes[-2]
     assert "humidity: -8983.13 at agent 8." in found.notes[-1]
@@ -57,6 +55,8 @@ def test_regression_tables(shared_data, name, reader):
 
 
 def test_the_link_table_with_its_blank_field(shared_data):
-    fields = read_fields(path := shared_data / "intel_lab" / "connectivity.txt", [])
-    assert fields.shape == (2971, 3)
-    assert_array_equal(fields.index[np.isnan(to_numbers(fields[2], path))], [2918])
+    cells, _ = read_cells(path := shared_data / "intel_lab" / "connectivity.txt", (), [])
+    filled = cells.filled()[cells.filled().any(axis=1)]
+    assert filled.shape == (3, 2971)
+    assert_array_equal(cells.lines[~filled[2]], [2918])
+    assert len(read_links(path, []).values) == 2970

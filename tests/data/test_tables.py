@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from reading import read_columns
 
 from rootmesh.core import limits
-from rootmesh.core.data.network_rows import read_fields, to_numbers
+from rootmesh.core.data.network_rows import read_cells, read_links, read_positions
 from rootmesh.core.data.tables import read_table
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
@@ -229,13 +229,15 @@ def test_a_workbook_says_which_sheet_was_used(tmp_path):
     ],
 )
 def test_fields_keep_their_lines_and_header(save, text, rows):
-    fields = read_fields(save(text), [])
-    assert {line: row.tolist() for line, row in fields.iterrows()} == rows
+    cells, _ = read_cells(save(text), (), [])
+    filled = np.flatnonzero(cells.filled().any(axis=1))
+    fields = [[row[place] for place in filled] for row in cells.rows(0, len(cells))]
+    assert dict(zip(cells.lines.tolist(), fields, strict=True)) == rows
 
 
 def test_fields_become_numbers(save):
-    fields = read_fields(path := save("a;1,5;1,250\nb;;2\nc;3;x\n"), [])
-    assert_array_equal(to_numbers(fields[1], path), [1.5, nan, 3])
-    assert_array_equal(to_numbers(fields[2].iloc[:2], path), [1.25, 2])
-    with pytest.raises(InputError, match=r"table\.csv, line 3, column '2': 'x'"):
-        to_numbers(fields[2], path)
+    assert_array_equal(read_links(save("a;b;0,5\nb;c;\nc;a;1\n"), []).values, [0.5, 1])
+    text = "a;1,5;1,250\nb;2;2\n"
+    assert_array_equal(read_positions(save(text), []).positions, [[1.5, 1.25], [2, 2]])
+    with pytest.raises(InputError, match=r"table\.csv, line 3, column 'y': 'x'"):
+        read_positions(save(text + "c;3;x\n"), [])

@@ -5,19 +5,20 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from rootmesh.core.data.census import pool, summarise
-from rootmesh.core.data.holdings import Holdings
+from rootmesh.core.data.local_rows import LocalRows
+from rootmesh.core.data.statistics import pool, summarise
 from rootmesh.core.errors import InputError
 from rootmesh.core.orders import Record
 from rootmesh.core.packing import pack, unpack
 
 
 def answer(rows, columns="xyz"):
-    holdings = Holdings(list(columns)[: rows[0].shape[1]], rows, np.zeros(len(rows), int), [])
-    return unpack(pack(summarise(holdings)), Record)
+    gaps = np.zeros((len(rows), rows[0].shape[1]), int)
+    local = LocalRows(list(columns)[: gaps.shape[1]], rows, np.zeros(len(rows), int), gaps)
+    return unpack(pack(summarise(local)), Record)
 
 
-def census(rows, cuts=()):
+def statistics(rows, cuts=()):
     blocks = pairwise([0, *cuts, len(rows)])
     return pool([answer(rows[a:b]) for a, b in blocks], [f"n{i}" for i in range(len(rows))])
 
@@ -25,7 +26,7 @@ def census(rows, cuts=()):
 def test_pooling_is_exact_however_agents_are_packed():
     rng = np.random.default_rng(0)
     rows = [rng.normal([1e9, 0.1, 0], [1, 0, 5], (size, 3)) for size in (0, 300, 1, 300, 47)]
-    whole, together = census(rows), np.concatenate(rows)
+    whole, together = statistics(rows), np.concatenate(rows)
     assert_allclose(whole.mean, together.mean(axis=0), rtol=1e-12)
     assert_allclose(whole.variance[::2], together.var(axis=0)[::2], rtol=1e-7)
     assert (whole.mean[1], whole.variance[1]) == (0.1, 0)
@@ -35,7 +36,7 @@ def test_pooling_is_exact_however_agents_are_packed():
         "Agents without a usable row: n0.",
     ]
     for cuts in ([1], [2, 3], [1, 2, 3, 4]):
-        assert pack(msgspec.structs.asdict(census(rows, cuts))) == pack(whole)
+        assert pack(msgspec.structs.asdict(statistics(rows, cuts))) == pack(whole)
 
 
 def test_blocks_must_agree_on_their_columns():
@@ -49,21 +50,21 @@ def test_a_block_of_empty_files_has_no_say_on_columns():
 
 
 def test_the_column_that_left_no_rows_is_named():
-    holdings = Holdings(["x", "y"], [np.empty((0, 2))], np.array([9]), [], gaps={0: [1, 9]})
+    local = LocalRows(["x", "y"], [np.empty((0, 2))], np.array([9]), np.array([[1, 9]]))
     with pytest.raises(InputError, match=r"No rows remain.*'y'"):
-        pool([summarise(holdings)], ["a"])
+        pool([summarise(local)], ["a"])
 
 
 @pytest.mark.parametrize(("size", "faults"), [(500, 1), (500, 60), (3, 1)])
-def test_wild_readings_are_pointed_out(size, faults):
+def test_outliers_are_pointed_out(size, faults):
     rows = list(np.random.default_rng(0).normal(20, 3, (30, size, 2)))
     rows[4][:faults, 1] = -9999
-    (note,) = census(rows).notes[1:]
+    (note,) = statistics(rows).notes[1:]
     assert "variance of y: -9999 at agent n4." in note
 
 
-def test_heavy_tails_and_rare_flags_are_not_wild():
+def test_heavy_tails_and_rare_flags_are_no_outliers():
     rng = np.random.default_rng(0)
     tails = rng.lognormal(size=(12, 2000))
     rows = np.stack([tails, tails * (rng.random(tails.shape) < 0.04), tails > 12], axis=2)
-    assert len(census(list(rows)).notes) == 1
+    assert len(statistics(list(rows)).notes) == 1

@@ -4,8 +4,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from reading import agent_names, rows_for
 
-from rootmesh.core.data.holdings import agent_names, load_holdings
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import NetworkSettings, PcaSettings, Scenario
 
@@ -21,8 +21,8 @@ def write(folder, files):
         (folder / name).write_text(text)
 
 
-def rows_of(holdings):
-    return [rows.tolist() for rows in holdings.rows]
+def rows_of(local):
+    return [rows.tolist() for rows in local.rows]
 
 
 @pytest.mark.parametrize(
@@ -49,47 +49,47 @@ def test_a_block_opens_only_its_files_and_lines_up_their_columns(tmp_path):
     files = {"a.csv": "x,y\n1,2\n3,\n4,inf\n", "b.csv": "Y,X\n6,5\n", "c.csv": "", "d.csv": "\0"}
     write(tmp_path, files)
     for names in ("abcd", "0123"):
-        held = load_holdings(scenario(tmp_path, data="*.csv"), names, range(3), None)
+        held = rows_for(scenario(tmp_path, data="*.csv"), names, range(3), None)
         assert held.columns == ["x", "y"]
         assert rows_of(held) == [[[1, 2]], [[5, 6]], []]
         assert held.left_out.tolist() == [2, 0, 0]
         assert all(rows.flags.c_contiguous and rows.shape[1] == 2 for rows in held.rows)
     with pytest.raises(InputError, match="no table for agent 'e'"):
-        load_holdings(scenario(tmp_path, data="*.csv"), "ae", range(1, 2), None)
+        rows_for(scenario(tmp_path, data="*.csv"), "ae", range(1, 2), None)
 
 
 def test_files_with_other_columns_are_refused(tmp_path):
     write(tmp_path, {"a.csv": "x,y\n1,2\n", "b.csv": "x,z\n1,2\n"})
     with pytest.raises(InputError, match="only one has y, z"):
-        load_holdings(scenario(tmp_path, data="*.csv"), "ab", range(2), None)
+        rows_for(scenario(tmp_path, data="*.csv"), "ab", range(2), None)
 
 
 def test_a_column_names_agents(tmp_path):
     write(tmp_path, {"all.csv": "y,id,x,tag\n1,10,2,u\n3,7.0,4,v\n5,7,6,u\n7,,8,v\n"})
     shared = scenario(tmp_path, data="all.csv", agent_column="ID")
     assert agent_names(shared) == ["7", "10"]
-    held = load_holdings(shared, ["7", "10"], range(2), None, ["y"])
+    held = rows_for(shared, ["7", "10"], range(2), None, ["y"])
     assert held.columns == ["x", "y"]
     assert rows_of(held) == [[[4, 3], [6, 5]], [[2, 1]]]
     assert held.unused == {"tag": "hold no readings"}
     assert held.skipped == {"": {"header": 1, "no agent": 1}}
     own = str(tmp_path / "all.csv")
-    assert rows_of(load_holdings(shared, ["7", "10"], range(1, 2), own)) == [[[1, 2]]]
+    assert rows_of(rows_for(shared, ["7", "10"], range(1, 2), own)) == [[[1, 2]]]
     with pytest.raises(InputError, match="no row for agent '8'"):
-        load_holdings(shared, ["7", "8"], range(1, 2), own)
+        rows_for(shared, ["7", "8"], range(1, 2), own)
 
 
 def test_a_node_takes_all_of_its_own_file(tmp_path):
     write(tmp_path, {"mine.csv": "x\n1\n2\n"})
     unseen = scenario(tmp_path, data="elsewhere/*.csv", agent_column="id")
-    held = load_holdings(unseen, "abc", range(1, 2), str(tmp_path / "mine.csv"))
+    held = rows_for(unseen, "abc", range(1, 2), str(tmp_path / "mine.csv"))
     assert sorted(held.rows[0][:, 0]) == [1, 2]
 
 
 def test_objects_name_agents():
     by_name = scenario(data={"b": pd.DataFrame({"x": [1]}), "a": pd.DataFrame({"x": [2, None]})})
     assert agent_names(by_name) == ["a", "b"]
-    assert rows_of(load_holdings(by_name, "ab", range(2), None)) == [[[2]], [[1]]]
+    assert rows_of(rows_for(by_name, "ab", range(2), None)) == [[[2]], [[1]]]
     assert agent_names(scenario(data=[np.eye(2)] * 3)) == ["0", "1", "2"]
     assert agent_names(scenario(data=[[1, 2], [3, 4]])) is None
 
@@ -99,18 +99,20 @@ def test_dealing_is_even_however_agents_are_packed(split):
     table = np.random.default_rng(0).permutation(103).astype(float)[:, None]
     table[table > 92] = np.nan
     dealt, names = scenario(data=table, split=split), list("01234")
-    whole = rows_of(load_holdings(dealt, names, range(5), None))
-    parts = [load_holdings(dealt, names, span, None) for span in (range(2), range(2, 5))]
+    whole = rows_of(rows_for(dealt, names, range(5), None))
+    parts = [rows_for(dealt, names, span, None) for span in (range(2), range(2, 5))]
     assert rows_of(parts[0]) + rows_of(parts[1]) == whole
     assert [len(rows) for rows in whole] == [19, 19, 19, 18, 18]
     assert sum(part.left_out.sum() for part in parts) == 10
     values = [row[0] for rows in whole for row in sorted(rows)]
     assert sorted(values) == list(range(93))
     assert (values == sorted(values)) == (split == "sorted")
-    reseeded = load_holdings(scenario(data=table, split=split, seed=1), names, range(5), None)
+    reseeded = rows_for(scenario(data=table, split=split, seed=1), names, range(5), None)
     assert (rows_of(reseeded) == whole) == (split == "sorted")
 
 
 def test_the_table_libraries_load_only_when_a_table_is_read():
-    code = "import sys, rootmesh.core.data.census; print({'pandas', 'pyarrow'} & set(sys.modules))"
+    code = (
+        "import sys, rootmesh.core.data.statistics; print({'pandas', 'pyarrow'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

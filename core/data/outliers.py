@@ -1,4 +1,4 @@
-"""Readings wild enough to dominate an answer.
+"""Outliers that are large enough to dominate an answer.
 
 A heavy tail thins out slowly. A fault, or a code such as -9999, lies beyond a wide empty stretch.
 Each agent sets such readings apart, and the coordinator sees how much of the variance they carry.
@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from rootmesh.core.data.moments import Moments, combine
-from rootmesh.topologies.arrays import Bools, Floats, Ints
+from rootmesh.topologies.arrays import Bools, Floats
 
 _LEAST_ROWS = 10
 _TAIL = 5
-"""At most one reading in this many is wild on each side."""
+"""At most one reading in this many is an outlier on each side."""
 _STRETCH = 3.0
 """The empty stretch, in multiples of the range of the readings before it."""
 _LONE_SHARE = 0.3
@@ -21,33 +21,26 @@ _LONE_DEVIATIONS = 15.0
 _SHOWN = 3
 
 
-def tame_cells(rows: Floats, sizes: Ints) -> Bools:
-    """Which cells are not far apart from the rest of their agent's column."""
-    tame = np.ones(rows.shape, bool)
-    starts = np.cumsum(sizes) - sizes
-    for size in np.unique(sizes[sizes >= _LEAST_ROWS]).tolist():
-        places = starts[sizes == size, None] + np.arange(size)
-        for column in range(rows.shape[1]):
-            values = rows[places, column]
-            rising = np.sort(values, axis=1)
-            lowest, highest = -_last_tame(-rising[:, ::-1]), _last_tame(rising)
-            tame[places, column] = (values >= lowest) & (values <= highest)
-    return tame
+def inliers(rising: Floats) -> Bools:
+    """Which of these values, sorted along the last axis, are not far apart from the rest."""
+    if rising.shape[-1] < _LEAST_ROWS:
+        return np.ones(rising.shape, bool)
+    return (rising >= -_last_inlier(-rising[..., ::-1])) & (rising <= _last_inlier(rising))
 
 
-def _last_tame(rising: Floats) -> Floats:
-    tail = rising.shape[1] // _TAIL
-    upper = rising[:, -tail - 1 :]
-    with np.errstate(over="ignore"):
-        reach = upper[:, :-1] - rising[:, tail, None]
-        apart = (np.diff(upper, axis=1) > _STRETCH * reach) & (reach > 0)
-    return np.asarray(np.where(apart, upper[:, :-1], np.inf).min(axis=1, keepdims=True))
+@np.errstate(over="ignore")
+def _last_inlier(rising: Floats) -> Floats:
+    tail = rising.shape[-1] // _TAIL
+    upper = rising[..., -tail - 1 :]
+    reach = upper[..., :-1] - rising[..., tail, None]
+    apart = (np.diff(upper) > _STRETCH * reach) & (reach > 0)
+    return np.asarray(np.where(apart, upper[..., :-1], np.inf).min(axis=-1, keepdims=True))
 
 
-def wild_notes(
-    every: Moments, tame: Moments, columns: Sequence[str], names: Sequence[str]
+def outlier_notes(
+    every: Moments, typical: Moments, columns: Sequence[str], names: Sequence[str]
 ) -> list[str]:
-    pooled, rest = combine(every), combine(tame)
+    pooled, rest = combine(every), combine(typical)
     notes = []
     for column, title in enumerate(columns):
         count, squares = pooled.counts[column], pooled.squares[column]

@@ -1,0 +1,149 @@
+"""What the coordinator learns about the data: statistics of columns, and never rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from rootmesh.core.data.accounting import pool_accounts
+from rootmesh.core.data.local_rows import LocalRows
+from rootmesh.core.data.moments import NO_VALUES, Moments, combine, measure
+from rootmesh.core.data.outliers import inliers, outlier_notes
+from rootmesh.core.errors import InputError
+from rootmesh.core.orders import Ask, Inquiry, Record
+from rootmesh.topologies.arrays import Floats, Ints
+from rootmesh.topologies.names import a_few
+
+_CELLS_AT_ONCE = 1 << 18
+_STRAY_ROWS = 3
+_STRAY_RATIO = 100
+_FILE_NOTES_SHOWN = 10
+
+
+class ColumnStatistics(Struct, frozen=True):
+    columns: list[str]
+    counts: Ints
+    """The rows of each agent."""
+    mean: Floats
+    variance: Floats
+    """Of all rows pooled, divided by their number."""
+    minimum: Floats
+    maximum: Floats
+    notes: list[str]
+    """Sentences for the closing summary."""
+    accounting: Record
+    """What became of every line and column, as plain values."""
+
+
+def summarise(local: LocalRows, agents: Sequence[int] | Ints | None = None) -> Record:
+    """A block's answer, for all or some of its agents. None depends on who shares its block."""
+    places = np.arange(len(local.rows)) if agents is None else np.asarray(agents, np.int64)
+    sizes = np.array([len(local.rows[agent]) for agent in places], np.int64)
+    every = np.tile(NO_VALUES, (1, len(sizes), len(local.columns)))
+    typical = every.copy()
+    # Agents with equally many rows are measured together, a few columns at a time to save memory.
+    for size in np.unique(sizes[sizes > 0]):
+        alike = np.flatnonzero(sizes == size)
+        step = max(1, _CELLS_AT_ONCE // (size * len(alike)))
+        for first in range(0, len(local.columns), step):
+            part = slice(first, first + step)
+            rising = np.array([local.rows[agent].T[part] for agent in places[alike]], order="C")
+            rising.sort()
+            every[:, alike, part] = measure(rising, np.ones(rising.shape, bool))
+            typical[:, alike, part] = measure(rising, inliers(rising))
+    return {
+        "columns": local.columns,
+        "agents": local.first_agent + places,
+        "own_file": local.own_file,
+        "sizes": sizes,
+        "left_out": local.left_out[places],
+        "gaps": local.gaps[places].sum(axis=0),
+        "notes": local.notes,
+        "skipped": local.skipped,
+        "unused": local.unused,
+        "every": every,
+        "inliers": None if np.array_equal(every[0], typical[0]) else typical,
+    }
+
+
+def pool(answers: list[Record], names: Sequence[str]) -> ColumnStatistics:
+    """Pool the blocks' summaries. `names` are the agents of those blocks, in order."""
+    counts = np.concatenate([answer["sizes"] for answer in answers])
+    left_out = np.concatenate([answer["left_out"] for answer in answers])
+    columns = _common_columns(answers, names)
+    accounting, notes = pool_accounts(answers, columns)
+    if not counts.any():
+        gaps = accounting["gaps"]
+        worst = max(gaps, key=gaps.get)
+        raise InputError(
+            f"No rows remain, because each of the {left_out.sum():,} has a gap. Column {worst!r} "
+            f"has the most, {gaps[worst]:,}. Leave it out of `columns`, or check `missing`."
+        )
+    every, typical = (_moments(answers, key, len(columns)) for key in ("every", "inliers"))
+    pooled = combine(every)
+    for column in np.flatnonzero(~np.isfinite(pooled.squares)):
+        value = max(pooled.minima[column], pooled.maxima[column], key=abs)
+        raise InputError(
+            f"Column {columns[column]!r} holds {float(value)!r}, which is too large to square. "
+            "Rescale the column, or list the value in `missing`."
+        )
+    from_files = list(dict.fromkeys(note for answer in answers for note in answer["notes"]))
+    if (more := len(from_files) - _FILE_NOTES_SHOWN) > 0:
+        from_files[_FILE_NOTES_SHOWN:] = [f"There are {more:,} more such notes on the files."]
+    notes += from_files + _agent_notes(counts, left_out, names)
+    notes += outlier_notes(every, typical, columns, names)
+    variance = pooled.squares / pooled.counts
+    return ColumnStatistics(
+        columns, counts, pooled.means, variance, pooled.minima, pooled.maxima, notes, accounting
+    )
+
+
+def account(names: Sequence[str]) -> Inquiry[tuple[Record, list[str]]]:
+    """What became of the lines and columns of the present agents: as values, and in sentences."""
+    answers = [answer for answer in (yield Ask("account")) if len(answer["agents"])]
+    if not any(answer["sizes"].any() for answer in answers):
+        return {"rows_used": 0}, ["Rows used: 0."]
+    pooled = pool(answers, [names[agent] for a in answers for agent in a["agents"].tolist()])
+    return pooled.accounting, pooled.notes
+
+
+def _common_columns(answers: list[Record], names: Sequence[str]) -> list[str]:
+    firsts = np.cumsum([0, *(len(answer["sizes"]) for answer in answers)]).tolist()
+    # A block of empty files cannot know which columns hold numbers.
+    known = [
+        (names[first], answer["columns"])
+        for first, answer in zip(firsts, answers, strict=False)
+        if answer["sizes"].any() or answer["left_out"].any()
+    ]
+    if not known:
+        raise InputError("The data has no rows for these agents. Check `data` and `agent_column`.")
+    agent, columns = known[0]
+    for other, theirs in known:
+        if list(map(str.casefold, theirs)) != list(map(str.casefold, columns)):
+            raise InputError(
+                f"Agent {agent} has the columns {', '.join(columns)}, but agent {other} has "
+                f"{', '.join(theirs)}. List those to use in `columns`, which also lines them up "
+                "by name."
+            )
+    return list(columns)
+
+
+def _moments(answers: list[Record], key: str, width: int) -> Moments:
+    parts = [answer["every"] if answer[key] is None else answer[key] for answer in answers]
+    parts = [p if p[0].any() else np.tile(NO_VALUES, (1, p.shape[1], width)) for p in parts]
+    return Moments(*np.concatenate(parts, axis=1))
+
+
+def _agent_notes(counts: Ints, left_out: Ints, names: Sequence[str]) -> list[str]:
+    notes = []
+    if len(empty := np.flatnonzero(counts == 0)):
+        notes.append(f"Agents without a usable row: {a_few(names, empty)}.")
+    seen = counts + left_out
+    typical = int(np.median(seen))
+    stray = np.flatnonzero((seen > 0) & (seen <= min(_STRAY_ROWS, typical // _STRAY_RATIO)))
+    if len(stray):
+        notes.append(
+            f"Agents with at most {_STRAY_ROWS} rows where most have about {typical:,}, so perhaps "
+            f"stray names: {a_few(names, stray)}."
+        )
+    return notes
