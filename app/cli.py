@@ -10,6 +10,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from rootmesh.core.errors import InputError, RunError
+from rootmesh.threads import ONE_BLAS_THREAD
 
 _EXIT_CODES = "exit codes: 0 converged, 1 ran but did not converge, 2 bad input, 3 the run failed"
 
@@ -21,7 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     if arguments.command in ("node", "coordinator", "run"):
         # Many daemons share a machine, and idle BLAS threads cost each one time and memory.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        for name, value in ONE_BLAS_THREAD.items():
+            os.environ.setdefault(name, value)
     try:
         code: int = import_module(f"rootmesh.commands.{arguments.command}").execute(arguments)
         return code

@@ -27,11 +27,13 @@ _MALFORMED = (
     IndexError,
     RecursionError,
 )
+_LOOSE = "surrogatepass"
+"""Python holds a file name that is not UTF-8 with surrogates, and such a name may be an agent's."""
 _skim = msgspec.msgpack.Decoder(msgspec.Raw).decode
 
 
 def pack(value: object, exact: bool = False) -> bytes:
-    packed: bytes = msgpack.packb(value, default=_exact if exact else _plain)
+    packed: bytes = msgpack.packb(value, default=_exact if exact else _plain, unicode_errors=_LOOSE)
     return packed
 
 
@@ -40,7 +42,9 @@ def unpack(packed: bytes | memoryview, shape: Any, exact: bool = False) -> Any:
     try:
         # msgpack allocates whatever lengths the bytes claim, so first see that they are true.
         _skim(packed)
-        plain = msgpack.unpackb(packed, ext_hook=_exact_array if exact else _array)
+        plain = msgpack.unpackb(
+            packed, ext_hook=_exact_array if exact else _array, unicode_errors=_LOOSE
+        )
         return msgspec.convert(plain, shape)
     except _MALFORMED as error:
         raise ValueError(f"malformed: {error}") from error

@@ -24,7 +24,8 @@ class _Saved(Struct):
 
 class Memory:
     def __init__(self, files: Mapping[str, bytes]) -> None:
-        self.agent = files.get(_AGENT, b"").decode(errors="replace").removesuffix("\n") or None
+        agent = files.get(_AGENT, b"").decode(errors="surrogateescape")
+        self.agent = agent.removesuffix("\n") or None
         self._saved: list[_Saved] = []
         self._unread = {name: files[name] for name in _SHELVES if name in files}
 
@@ -43,7 +44,7 @@ class Memory:
 
     def remember(self, agent: str) -> Store:
         self.agent = agent
-        return Store(_AGENT, f"{agent}\n".encode())
+        return Store(_AGENT, f"{agent}\n".encode(errors="surrogateescape"))
 
     def positions(self, run: bytes, seat: int) -> list[Position]:
         return [saved.position for saved in self._saved if (saved.run, saved.seat) == (run, seat)]
