@@ -16,7 +16,7 @@ from rootmesh.core.result import Result
 from rootmesh.core.scenario import Scenario
 from rootmesh.core.snapshot import Watch
 from rootmesh.interrupts import stopping_on_signals
-from rootmesh.saving import save
+from rootmesh.saving import save, save_numbers, save_report
 
 
 class ShownResult(Result):
@@ -72,10 +72,15 @@ def run(
     from rootmesh.launcher import run_locally
 
     with _folder(out, resume) as folder, _thread_limit(scenario):
-        result = ShownResult(**vars(run_locally(scenario, processes, folder, resume, watch)))
+
+        def deliver(result: Result) -> None:
+            if folder:
+                save_numbers(ShownResult(**vars(result)), folder)
+
+        result = run_locally(scenario, processes, folder, resume, watch, deliver)
         if folder:
-            save(result, folder)
-    return result
+            save_report(result, folder)
+    return ShownResult(**vars(result))
 
 
 def _thread_limit(scenario: Scenario) -> AbstractContextManager[object]:

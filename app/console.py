@@ -1,7 +1,7 @@
 """What the commands that run a scenario show while it runs and when it ends."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -29,6 +29,18 @@ def watching(live: str | None) -> Iterator[Watch]:
                 each(snapshot)
 
         yield watch
+
+
+@contextmanager
+def attending(live: str | None, folder: Path) -> Iterator[tuple[Watch, Callable[[Result], None]]]:
+    """What a coordinator calls while it runs, and what it calls with its result."""
+    with ExitStack() as shown:
+
+        def end(result: Result) -> None:
+            shown.close()
+            deliver(result, folder)
+
+        yield shown.enter_context(watching(live)), end
 
 
 @contextmanager

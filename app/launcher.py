@@ -46,8 +46,12 @@ def run_locally(
     folder: Path | None,
     resume: bool,
     watch: Watch | None,
+    deliver: Callable[[Result], None],
 ) -> Result:
-    """Checkpoints go in `folder`. Without one, a stopped run cannot be resumed."""
+    """Checkpoints go in `folder`. Without one, a stopped run cannot be resumed.
+
+    The nodes keep theirs until `deliver` has taken the result without raising.
+    """
     if processes is not None and processes < 1:
         raise InputError(f"A run needs at least one process, not {processes}.")
     network = network_of(scenario)
@@ -59,7 +63,7 @@ def run_locally(
         raise InputError("To resume a run, name its folder with `out`.")
     else:
         checkpoints = stored_run(scenario, network, processes, state)
-    launch = _Launch(scenario, network, checkpoints, state, watch)
+    launch = _Launch(scenario, network, checkpoints, state, watch, deliver)
     with stopping_on_signals(launch.stopping.set):
         try:
             return _outside_running_loop(launch.run, launch.abandoned.set)
@@ -92,9 +96,10 @@ class _Launch:
         checkpoints: Checkpoints,
         state: Path | None,
         watch: Watch | None,
+        deliver: Callable[[Result], None],
     ) -> None:
         self._scenario, self._network, self._checkpoints = scenario, network, checkpoints
-        self._state, self._watch = state, watch
+        self._state, self._watch, self._deliver = state, watch, deliver
         self.stopping, self.abandoned = threading.Event(), threading.Event()
         self._spans = share_out(len(network.names), checkpoints.charter.seats)
         self._setups: dict[int, Setup] = {}
@@ -112,7 +117,8 @@ class _Launch:
             # A new node could not read again what has gone through the pipe.
             self._restarts_left = [0 if piped else _RESTARTS] * seats
             with children.started(pickled, self._setups, piped) as (nodes, pipes):
-                hooks = Hooks(say, self._watch, None, partial(self._tend, nodes), self.stopping)
+                tend = partial(self._tend, nodes)
+                hooks = Hooks(say, self._watch, self._deliver, tend, self.stopping)
                 parts = (self._network, self._checkpoints, Rules(own_nodes=True), router)
                 with sharing_input(pipes):
                     return serve(scenario, *parts, self._state, hooks)

@@ -9,6 +9,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -153,6 +154,20 @@ def test_a_damaged_model_predicts_the_same_or_is_refused(data):
             np.testing.assert_allclose(model.predict(table[:, :-1]), table[:, -1], atol=1e-9)
 
 
+def test_a_flipped_bit_in_a_header_of_the_model_is_noticed(tmp_path):
+    model = fits.fit(fits.plane(inputs=30), 2, features="linear").model
+    model.save(tmp_path)
+    content = (tmp_path / "model.npz").read_bytes()
+    # The flags and method of an entry in the zip's directory, and the type of the longest array.
+    entry, header = content.index(b"PK\1\2"), content.rindex(b"f8", 0, content.index(b"(30, 30)"))
+    for at, bits in (entry + 8, 1), (entry + 10, 128), (header + 1, 12), (header + 2, 1):
+        changed = bytearray(content)
+        changed[at] ^= bits
+        (tmp_path / "model.npz").write_bytes(changed)
+        with pytest.raises(InputError, match="is damaged"):
+            rootmesh.Model.load(tmp_path)
+
+
 @given(st.data(), st.sampled_from(["result.json", "agents.npz", "trace.csv"]))
 def test_a_damaged_result_never_costs_the_checkpoints(data, name):
     with tempfile.TemporaryDirectory() as scratch:
@@ -246,6 +261,16 @@ def test_results_are_on_the_disk_before_the_checkpoints_go(tmp_path, disk):
     for path in folder.iterdir():
         assert disk.index(("sync", path.stat().st_ino)) < disk.index(("rename", path.name))
     assert ("sync", tmp_path.stat().st_ino) in disk
+
+
+def test_resuming_finishes_a_run_whose_result_could_not_be_written(tmp_path, disk, monkeypatch):
+    scenario, out = problems.scenario(automatic=True, slots=40), tmp_path / "out"
+    with monkeypatch.context() as full, pytest.raises(RunError, match="--resume") as raised:
+        full.setattr(np, "savez", Mock(side_effect=OSError("No space left")))
+        rootmesh.run(scenario, processes=2, out=out)
+    problems.assert_same(raised.value.result, rootmesh.simulate(scenario))
+    problems.assert_same(rootmesh.run(scenario, out=out, resume=True), raised.value.result)
+    assert (out / "result.json").exists() and not (out / "state").exists()
 
 
 def test_a_deleted_folder_is_made_again(tmp_path):

@@ -10,7 +10,6 @@ from rootmesh.coordinator.daemon import Hooks, new_run, serve, stored_run
 from rootmesh.coordinator.gathering import Rules
 from rootmesh.core.network import Network
 from rootmesh.core.preparation import network_of
-from rootmesh.core.result import Result
 from rootmesh.core.scenario import Scenario
 from rootmesh.interrupts import stopping_on_signals
 from rootmesh.text import say
@@ -34,14 +33,10 @@ def execute(arguments: Namespace) -> int:
         seats = checkpoints.charter.seats
         reserve_descriptors(seats, f"a coordinator of {seats:,} nodes")
 
-        def deliver(result: Result) -> None:
-            bar.close()
-            console.deliver(result, folder)
-
         with Sockets(key) as sockets:
             router = sockets.router()
             bound = listen(router, bind)
-            watch = bar.enter_context(console.watching(arguments.live))
+            watch, deliver = bar.enter_context(console.attending(arguments.live, folder))
             hooks = Hooks(say, watch, deliver)
             with stopping_on_signals(hooks.stopping.set):
                 say(f"Listening on {bound}")

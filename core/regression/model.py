@@ -125,13 +125,16 @@ class Model:
             raise InputError(f"There is no {path}. Give the folder of a finished regression run.")
         try:
             with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                # NumPy reads only as far as a header says, and so may never reach the checksum.
+                if arrays.zip and (member := arrays.zip.testzip()):
+                    raise ValueError(f"{member} fails its checksum")
                 saved = dict(arrays)
             found = int(saved["format"])
             if found == FORMAT:
                 return _restored(saved)
         except (
             *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
-            *(LookupError, TypeError, ValueError),
+            *(LookupError, TypeError, ValueError, RuntimeError),
         ) as error:
             raise InputError(f"{path} is damaged, or is not a saved model: {error}") from error
         raise InputError(f"{path} has format {found}, but this release reads {FORMAT}.")
