@@ -9,6 +9,7 @@ import numpy as np
 
 from rootmesh.core.result import Result
 from rootmesh.text import counted, duration, printable, size, vector
+from rootmesh.topologies.arrays import Floats
 from rootmesh.topologies.names import lookalike_notes
 
 _PROBLEMS = {
@@ -38,7 +39,13 @@ def summary(result: Result) -> str:
 
 def headline(result: Result) -> str:
     verdict = result.verdict.capitalize()
-    return verdict if result.cause == result.verdict else f"{verdict} ({result.cause})"
+    if result.cause != result.verdict:
+        verdict += f" ({result.cause})"
+    if result.absent:
+        verdict += (
+            f" for {len(result.names) - len(result.absent):,} of {len(result.names):,} agents"
+        )
+    return verdict
 
 
 def notes(result: Result) -> list[str]:
@@ -56,13 +63,17 @@ def run_title(problem: str, algorithm: str, agents: int, network: str) -> str:
 
 
 def facts(result: Result) -> dict[str, str]:
-    found = {}
+    found, bars = {}, result.error_bars
     # For PCA and regression the notes give the answer by name, which says more than a vector.
     named = "components" in result.details or result.model is not None
     if not named and np.isfinite(result.estimate).all():
-        found["Estimate"] = vector(result.estimate.tolist())
+        found["Estimate"] = vector(
+            result.estimate.tolist(), None if bars is None else bars.tolist()
+        )
         if result.solution is not None and not result.converged:
             found["Solution"] = f"about {vector(result.solution.tolist())}"
+    if bars is not None:
+        found["Error bars"] = _about_bars(bars, named)
     if len(result.names) > 1 and math.isfinite(result.disagreement):
         found["Disagreement"] = f"{result.disagreement:.2g}, from the farthest agent to the mean"
     found["Slots"] = f"{result.slots:,} in {duration(result.seconds)}"
@@ -72,9 +83,24 @@ def facts(result: Result) -> dict[str, str]:
         found["Truncations"] = f"{result.truncations.max():,}, the last by slot {last:,.0f}"
     traffic = result.traffic
     found["Traffic"] = f"{counted(traffic['messages'], 'message')}, {size(traffic['bytes'])}"
+    found["Traffic"] += f"; {size(traffic['coordinator_bytes'])} more with the coordinator"
+    if any(result.calls.values()):
+        found["Calls"] = (
+            "{slots:,} in slots, {tuning:,} for tuning, {check:,} for the check".format(
+                **result.calls
+            )
+        )
     if troubles := _troubles(result):
         found["Faults"] = ", ".join(troubles)
     return found
+
+
+def _about_bars(bars: Floats, named: bool) -> str:
+    if named:
+        return f"at most {bars.max():.1g} in each number of the estimate, at 95%"
+    if np.isinf(bars).any():
+        return "at 95%. A number without one is free to vary, as there is a whole set of solutions"
+    return "at 95%"
 
 
 def _troubles(result: Result) -> list[str]:
@@ -83,6 +109,7 @@ def _troubles(result: Result) -> list[str]:
     counts = (
         (faults["lost"], "message", f"lost ({share:.1%})" if share >= 0.001 else "lost"),
         (faults["skipped"], "observation", "skipped by absent agents"),
+        (faults["unread"], "reading", "missed"),
         (faults["retired"], "silent link", "retired"),
         (result.missed, "deadline", "missed"),
         (faults.get("dropped", 0), "bad message", "dropped"),

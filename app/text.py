@@ -1,19 +1,35 @@
 """Numbers and names as a person reads them, and printing them."""
 
+import math
 import os
 import re
 import sys
 from collections.abc import Sequence
+from decimal import ROUND_UP, Decimal
+from itertools import repeat
 
 _NUMBERS_SHOWN = 10
+_PLAIN_PLACES = 6
 _SHORT_NAME = 12
 _FORMULA_MARKS = ("=", "+", "-", "@")
 
 
-def vector(values: Sequence[float]) -> str:
-    shown = ", ".join(f"{value:.6g}" for value in values[:_NUMBERS_SHOWN])
+def vector(values: Sequence[float], bars: Sequence[float] | None = None) -> str:
+    pairs = zip(values[:_NUMBERS_SHOWN], bars or repeat(math.inf), strict=False)
+    shown = ", ".join(measured(value, bar) for value, bar in pairs)
     more = len(values) - _NUMBERS_SHOWN
     return f"[{shown}, … {more:,} more]" if more > 0 else f"[{shown}]"
+
+
+def measured(value: float, bar: float) -> str:
+    """A value and its error bar, both to the bar's first digit. The bar is rounded up."""
+    if not 0 < bar < math.inf:
+        return f"{value:.6g}"
+    place = Decimal(1).scaleb(Decimal(f"{bar:e}").adjusted())
+    shown, wide = Decimal(value).quantize(place) + 0, Decimal(f"{bar:e}").quantize(place, ROUND_UP)
+    if abs(place.adjusted()) <= _PLAIN_PLACES:
+        return f"{shown:f} ± {wide:f}"
+    return f"{shown or 0:g} ± {wide:.0e}"
 
 
 def size(count: float) -> str:

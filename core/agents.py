@@ -50,6 +50,8 @@ class Agents:
     def estimates(self) -> Floats:
         if self._estimates is None:
             rows = self._algorithm.estimate(self._state) if self._average is None else self._average
+            if np.iscomplexobj(rows):
+                raise InputError("The algorithm's estimates must be real, and are complex.")
             if len(self._absent):
                 rows = rows.copy()
                 rows[self._absent] = self._held

@@ -21,12 +21,13 @@ from msgspec import Struct
 from rootmesh.core import catalogue
 from rootmesh.core.agents import Agents
 from rootmesh.core.algorithms.base import Slot
-from rootmesh.core.faults import link_troubles, require_room_for_accounts
+from rootmesh.core.faults import link_troubles
 from rootmesh.core.guarded_mixing import GuardedMixer
+from rootmesh.core.limits import SLOTS_WITHOUT_READING
 from rootmesh.core.link_log import PICTURED_AGENTS, LinkLog
 from rootmesh.core.mixing import Mixer, PlainMixer
 from rootmesh.core.orders import Ask, Parcel, Record, Rewire, Window
-from rootmesh.core.review import squared_distances
+from rootmesh.core.review import deviations, squared_distances
 from rootmesh.core.scenario import Scenario
 from rootmesh.core.summing import partial_sum
 from rootmesh.core.wiring import Plan, Wiring
@@ -91,14 +92,17 @@ class Block:
                 return self._spread(order.arguments)
             case "estimates":
                 return {"estimates": self._agents.estimates(), "levels": self._agents.levels}
+            case "deviations":
+                return deviations(self._present_estimates(), **order.arguments)
             case _:
-                return self._problem.answer(order.topic, order.arguments)
+                return self._counted(self._problem.answer(order.topic, order.arguments))
 
     def open(self, window: Window) -> None:
         """Take a tick. Given the same one again, the block goes on from where it is."""
         if not window.first - 1 <= self._slot <= window.last:
             raise ValueError(f"slot {self._slot} does not lead into a tick from {window.first}")
         self._window, self._last_granted = window, window.last
+        self._problem.steer(window.steering)
 
     @property
     def running(self) -> bool:
@@ -154,7 +158,12 @@ class Block:
         assert self._window is not None
         question = None if self._diverged_in else self._window.then
         answer = question and self.obey(question)
-        return {"diverged_in": self._diverged_in, "missed": self._mixer.missed, "then": answer}
+        report = {"diverged_in": self._diverged_in, "missed": self._mixer.missed, "then": answer}
+        return self._counted(report)
+
+    def _counted(self, answer: Record) -> Record:
+        counts = self._problem.take_counts()
+        return answer | {"counts_taken": counts} if counts else answer
 
     def save(self) -> Record | None:
         """All that a new block needs to go on exactly, or None before the first epoch.
@@ -203,8 +212,6 @@ class Block:
     def _mixer_for(self, order: Rewire) -> Mixer:
         weights, reset = order.weights, self._agents.reset_message()
         lossy = bool(self._troubles) or order.delivery is not None
-        if lossy and not self._epoch:
-            require_room_for_accounts(weights, len(reset), self._troubles)
         accounts = lossy or (order.accounts and len(self._seats) > 1)
         wiring = Wiring(weights, self._seats, self._seat, accounts, all_fail=lossy)
         if not accounts:
@@ -227,7 +234,12 @@ class Block:
         estimates = self._present_estimates()
         levels = self._agents.levels[self._problem.present]
         small = self._seats[-1].stop <= PICTURED_AGENTS
+        gaps = self._problem.gap_lengths()
+        gaps = np.empty(0, np.int64) if gaps is None else gaps
+        silent = gaps >= SLOTS_WITHOUT_READING
         return {
+            "silent": self._problem.span.start + np.flatnonzero(silent),
+            "gap": int(gaps[~silent].max(initial=0)),
             "present": len(estimates),
             "total": partial_sum(estimates),
             "level": int(levels.max(initial=0)),

@@ -22,8 +22,8 @@ ALGORITHMS = {
 }
 
 _PROBLEMS = {
-    "root": ("problems.roots:RootProblem", "problems.functions:LocalRoot"),
-    "minimize": ("problems.roots:RootProblem", "problems.functions:LocalCost"),
+    "root": ("problems.root.problem:RootProblem", "problems.root.local:LocalRoot"),
+    "minimize": ("problems.root.problem:RootProblem", "problems.root.local:LocalCost"),
     "pca": ("problems.pca:PcaProblem", "problems.pca_local:LocalPca"),
     "regression": ("regression.problem:RegressionProblem", "regression.local:LocalRegression"),
 }

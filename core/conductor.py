@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 import numpy as np
 from msgspec import structs
 
-from rootmesh.core import catalogue, limits, rewiring, starting, verdict
+from rootmesh.core import catalogue, limits, metering, rewiring, starting, tolerance, verdict
 from rootmesh.core.block import Position
 from rootmesh.core.errors import InputError, RunError
-from rootmesh.core.faults import crashes, link_troubles
+from rootmesh.core.faults import crashes, link_troubles, require_room_for_accounts
 from rootmesh.core.ledger import row_width
 from rootmesh.core.lookout import Lookout
 from rootmesh.core.membership import no_agents, refuse_total_outage
@@ -25,7 +25,7 @@ from rootmesh.core.outcome import conclude
 from rootmesh.core.problems.base import Situation
 from rootmesh.core.progress import Progress
 from rootmesh.core.result import Result
-from rootmesh.core.review import Review, norm
+from rootmesh.core.review import Review
 from rootmesh.core.scenario import Scenario
 from rootmesh.topologies.retire import without
 
@@ -35,6 +35,8 @@ _WINDOW_SECONDS = 0.5
 _WINDOW_BYTES = 32 * 1024**2
 """A block keeps what it sent in a window, in case it has to send it again."""
 _CHECK_SPACING = 1.3
+_LOOK_ANYWAY = 500
+"""Where only a check can tell what is allowed, one is made now and then from this slot on."""
 
 _T = TypeVar("_T")
 
@@ -85,6 +87,7 @@ class Conductor:
         self._slot_seconds = _WINDOW_SECONDS
         self._row_bytes = self._longest_window = self._spent_epoch = 0
         self._links_by_phase = no_agents()
+        self._purpose = "check"
 
     def lose(self, seat: int) -> None:
         """Go on without a block. After the survey only, and while another block remains."""
@@ -110,7 +113,7 @@ class Conductor:
         progress, membership = self.progress, self.progress.membership
         self.audience = sorted(positions)
         if progress.facts is None:
-            progress.facts = yield from self._survey()
+            progress.facts = yield from self._metered(self._survey())
             membership.follow_scenario(self.scenario, self._outages, 1)
             lossy = link_troubles(self.scenario, self.network.names)
             measured = self.network.schedule.delivery is not None
@@ -125,9 +128,31 @@ class Conductor:
 
     def go_on(self) -> Inquiry[Result]:
         """Run to a result. Call it again to carry a finished run on after `admit`."""
+        return (yield from self._metered(self._lead()))
+
+    def _metered(self, inquiry: Inquiry[_T]) -> Inquiry[_T]:
+        """Pass orders and answers through, and count what they cost."""
+        progress = self.progress
+        try:
+            order = next(inquiry)
+            while True:
+                answers = yield order
+                progress.count(answers, "slots" if isinstance(order, Window) else self._purpose)
+                present = len(self.network.names) - len(progress.membership.in_force.absent)
+                dimension = progress.facts["dimension"] if progress.facts else 0
+                progress.traffic.coordinator_bytes += metering.exchanged(
+                    order, answers, present, dimension, paced=bool(self.scenario.period)
+                )
+                order = inquiry.send(answers)
+        except StopIteration as end:
+            finding: _T = end.value
+            return finding
+
+    def _lead(self) -> Inquiry[Result]:
         progress = self.progress
         while True:
             try:
+                self._purpose = "check"
                 yield from self._undisturbed(self._rewire())
                 if progress.granted == progress.slot:
                     if self.stopping:
@@ -138,6 +163,7 @@ class Conductor:
                             return result
                         continue
                     if self._automatic and progress.slot >= progress.pace.next_tuning:
+                        self._purpose = "tuning"
                         yield from self._undisturbed(self._tune())
                 if (overflow := (yield from self._run_window())) is not None:
                     progress.slot = progress.granted = overflow
@@ -168,6 +194,7 @@ class Conductor:
                 f"{agents:,} agents with {dimension:,} numbers each are past the limit of "
                 f"{limits.ESTIMATE_FLOATS:,} numbers."
             )
+        tolerance.given(self.scenario, np.zeros(dimension))
         starting.reset_point(self.scenario, facts)
         starting.start_points(self.scenario, facts, agents)
         return facts
@@ -179,7 +206,10 @@ class Conductor:
         newcomers = set(self._newcomers)
         self.audience = sorted({*self.audience, *newcomers})
         lost = sorted(set(range(len(self.seats))) - set(self.audience))
-        before, wanted = membership.in_force, membership.wanted(self.seats[seat] for seat in lost)
+        before, wanted = (
+            membership.in_force,
+            membership.wanted((self.seats[seat] for seat in lost), len(self.network.names)),
+        )
         if len(wanted.absent) == len(self.network.names):
             raise NoAgentLeft("No agent is left.")
         if newcomers:  # A check right now would take the distance to the new solution for a stall.
@@ -192,6 +222,9 @@ class Conductor:
         width = answers[0]["message_width"]
         self._row_bytes = 8 * (row_width(width) if wanted.accounts else width + 1)
         schedule = self.network.schedule
+        troubles = link_troubles(self.scenario, self.network.names)
+        if not membership.epoch and (troubles or schedule.delivery is not None):
+            require_room_for_accounts(schedule.weights, width, troubles)
         weights = without(schedule.weights, wanted.absent, wanted.retired)
         self._links_by_phase = np.array([len(phase.links) for phase in weights.phases])
         sent_in_slot = self._row_bytes * rewiring.most_links_out(weights, self.seats)
@@ -246,7 +279,12 @@ class Conductor:
         steering = progress.pace.steering(self.scenario, max(1, progress.slot), 1)
         perturbation = float(steering.perturbations[0])
         return Situation(
-            progress.slot, review.present, review.centre, review.disagreement, perturbation
+            progress.slot,
+            review.present,
+            review.centre,
+            review.disagreement,
+            perturbation,
+            progress.pace.tuning,
         )
 
     def _review(self) -> Inquiry[Result | None]:
@@ -255,29 +293,36 @@ class Conductor:
         if self._problem.live:
             yield from self._refresh()
         last = slot >= self._last_slot
-        if last or self._worth_checking(review):
-            effort = 2 * slot if last else slot // 2
+        if last or (yield from self._worth_checking(review)):
+            effort = 2 * slot if last else slot
             situation = self._situation(review)
             found = yield from verdict.judge(self._problem, progress, review, situation, effort)
             if last or found.final:
                 return (yield from self._finish(found))
-            progress.next_check = math.ceil(slot * _CHECK_SPACING)
+            progress.next_check = math.ceil(slot * min(max(_CHECK_SPACING, found.excess**0.5), 2))
         progress.adapt(self.scenario, review)
         progress.membership.follow_scenario(self.scenario, self._outages, slot + 1)
         regular = slot + min(max(1, slot // 5), _MOST_BETWEEN_REVIEWS)
         edge = next((edge for edge in self._fault_edges if edge > slot), regular)
-        progress.next_review = min(regular, edge, self._last_slot)
+        silence = slot + limits.SLOTS_WITHOUT_READING - review.longest_gap
+        progress.next_review = min(regular, edge, silence, self._last_slot)
         return None
 
-    def _worth_checking(self, review: Review) -> bool:
+    def _worth_checking(self, review: Review) -> Inquiry[bool]:
         """Whether a run without `slots` might end here. It first sees all its faults through."""
         progress = self.progress
         if self.scenario.slots or progress.slot < max(1, progress.next_check):
             return False
-        allowed = self.scenario.tolerance_in_force * max(1.0, norm(review.centre))
-        faults_over = progress.slot > max(self._fault_edges, default=0)
-        agreed = faults_over and review.disagreement <= allowed
-        return agreed or not verdict.growth(progress, review) < verdict.REPELLED
+        assert progress.facts is not None
+        if not verdict.growth(progress, review) < verdict.REPELLED:
+            return True
+        if progress.slot <= max(self._fault_edges, default=0):
+            return False
+        if progress.facts.get("by_scatter") and progress.slot >= max(
+            _LOOK_ANYWAY, 2 * progress.next_check
+        ):
+            return True
+        return (yield from self._problem.promising(progress.facts, self._situation(review)))
 
     def _tune(self) -> Inquiry[None]:
         progress = self.progress

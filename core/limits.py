@@ -14,5 +14,7 @@ FILE_BYTES = 2 * 1024**3
 DELAY = 150
 """Slots. A link that stays silent for much longer is retired."""
 SLOTS = 1_000_000_000
+SLOTS_WITHOUT_READING = 200
+"""After so many in a row an agent is absent."""
 OPEN_ENDED_SLOTS = 100_000
 """Where a run without `slots` gives up."""

@@ -110,6 +110,8 @@ def _fitted(value: Any, expected: inspect.Type, where: str) -> Any:
         return int(value)  # TOML has 1e4 only as a float.
     if inspect.StrType in takes and not takes & _NUMBERS and type(value) is int:
         return str(value)  # Columns without a header are named by numbers.
+    if inspect.ListType in takes and isinstance(value, np.ndarray):
+        value = value.tolist()
     for option in options:
         if isinstance(option, inspect.ListType) and isinstance(value, list):
             return [_fitted(v, option.item_type, f"{where}[{n}]") for n, v in enumerate(value)]

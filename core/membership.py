@@ -57,14 +57,18 @@ class Membership(Struct):
     swell_damping: float = 1.0
     least_spread: float | None = None
     settling_until: int = 0
+    silent: Ints = field(default_factory=no_agents)
+    """The agents that have long been without a reading."""
 
     @property
     def members(self) -> str:
         """A label that changes when the estimates must forget the past."""
         return f"{zlib.crc32(self.in_force.absent.tobytes())} {self.parts} {self.swell_damping}"
 
-    def wanted(self, lost: Iterable[range]) -> Lineup:
+    def wanted(self, lost: Iterable[range], agents: int) -> Lineup:
         absent = np.unique(np.concatenate([self.down, *(np.arange(s.start, s.stop) for s in lost)]))
+        if len(unread := np.union1d(absent, self.silent)) < agents:  # Otherwise all wait.
+            absent = unread
         return Lineup(absent, self.retired, self.delay_damping * self.swell_damping, self.accounts)
 
     def follow_scenario(self, scenario: Scenario, outages: list[Outage], slot: int) -> None:

@@ -71,6 +71,10 @@ class Steering(Struct, frozen=True):
     tuned_level: int | None
     """With an automatic step, bounds count from this truncation number, and each truncation
     beyond it halves the step."""
+    centred: bool = False
+    """Whether bounds are distances from the reset point, and not from the origin."""
+    directions: Floats | None = None
+    """A matrix, or a factor per coordinate, that a cost's perturbations are multiplied by."""
 
 
 class Window(Struct, frozen=True, tag=True):

@@ -5,19 +5,24 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rootmesh.core import trace
+from rootmesh.core.limits import SLOTS_WITHOUT_READING
 from rootmesh.core.link_log import PICTURED_AGENTS
 from rootmesh.core.network import Network
 from rootmesh.core.orders import Record
-from rootmesh.core.problems.base import Conclusion
+from rootmesh.core.problems.base import Assessment, Conclusion
 from rootmesh.core.progress import Progress
 from rootmesh.core.result import Links, Result
 from rootmesh.core.review import Review
 from rootmesh.core.scenario import Scenario
 from rootmesh.core.settings import in_force
+from rootmesh.core.tolerance import ERRORS
 from rootmesh.core.verdict import Verdict
+from rootmesh.topologies.arrays import Floats
 from rootmesh.topologies.names import a_few
 
 _NAMES_SHOWN = 30
+_BARS_UP_TO = 10
+"""Tolerances. From further off, the check places the solution too roughly for error bars."""
 
 
 def conclude(
@@ -50,7 +55,7 @@ def conclude(
     found = verdict.assessment
     solution = None if found is None or found.solution is None else found.solution * signs
     absent, traffic = progress.membership.in_force.absent, progress.traffic
-    notes = list(conclusion.notes)
+    notes = [*conclusion.notes, *network.notes]
     if network.left_out:
         listed = ", ".join(network.left_out[:_NAMES_SHOWN])
         more = " and others" if len(network.left_out) > _NAMES_SHOWN else ""
@@ -60,6 +65,13 @@ def conclude(
             f"Absent at the end: {a_few(names, absent)}. The verdict is about the problem of the "
             f"other {len(names) - len(absent):,} agents."
         )
+    if len(silent := np.intersect1d(absent, progress.membership.silent)):
+        notes.append(
+            f"No reading for {SLOTS_WITHOUT_READING} slots or more: {a_few(names, silent)}."
+        )
+    settings = in_force(scenario, len(names), progress.pace.tuning)
+    if progress.facts.get("by_scatter") or scenario.within is not None:
+        del settings["tolerance"]
     return Result(
         verdict=verdict.name,
         cause=verdict.cause,
@@ -71,19 +83,27 @@ def conclude(
         solution=solution,
         error=verdict.error,
         uncertainty=found.uncertainty if found else None,
+        within=found.tolerance.by_coordinate(dimension) if found and found.tolerance else None,
+        error_bars=_error_bars(found, review) if verdict.excess <= _BARS_UP_TO else None,
+        calls=dict(progress.calls),
         residual=found.residual if found else None,
         absent=[names[agent] for agent in absent.tolist()],
         left_out=network.left_out,
-        traffic={"messages": traffic.messages, "bytes": traffic.bytes},
+        traffic={
+            "messages": traffic.messages,
+            "bytes": traffic.bytes,
+            "coordinator_bytes": traffic.coordinator_bytes,
+        },
         faults={
             "lost": traffic.lost + traffic.lost_in_epoch,
             "skipped": traffic.skipped,
+            "unread": traffic.unread,
             "retired": len(progress.membership.in_force.retired),
         },
         events=progress.events,
         notes=notes,
         details=conclusion.details,
-        settings=in_force(scenario, len(names), progress.pace.tuning),
+        settings=settings,
         names=names,
         estimates=estimates,
         truncations=truncations,
@@ -91,6 +111,16 @@ def conclude(
         links=links_of(network, progress, review),
         positions=network.positions,
         model=conclusion.model,
+    )
+
+
+def _error_bars(found: Assessment | None, review: Review | None) -> Floats | None:
+    if found is None or review is None or found.solution is None or found.flaw or found.noisy:
+        return None
+    doubts = found.uncertainty if found.doubts is None else found.doubts
+    rounding = 4 * np.spacing(np.abs(found.solution))
+    return np.asarray(
+        np.abs(review.centre - found.solution) + ERRORS * doubts + found.slack + rounding
     )
 
 

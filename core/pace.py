@@ -10,7 +10,8 @@ from rootmesh.topologies.arrays import Floats, Ints
 
 PAPER_PERTURBATION = Decay(scale=1.0, power=0.2)
 _AUTOMATIC_GROWTH = 4.0
-_SHORTEST_STAGE = 16
+SHORTEST_STAGE = 16
+"""The fewest slots between two tunings."""
 _REWIND = 100
 """A change of members that lasts 1/100 of the clock sets the clock back to 1/100."""
 
@@ -57,6 +58,8 @@ class Pace(Struct):
             first_bound=first_bound,
             bound_growth=growth,
             tuned_level=self.level,
+            centred=tuning.centred,
+            directions=tuning.directions,
         )
 
     def run(self, slots: int, members: str) -> None:
@@ -68,9 +71,12 @@ class Pace(Struct):
 
     def adopt(self, tuning: Tuning, slot: int) -> None:
         self.tuning = tuning
+        if tuning.haste > 1:  # But never back to a step that has led to a truncation.
+            self.clock = min(self.clock, max(int(self.clock / tuning.haste), self.settled))
+            self.age = int(self.age / tuning.haste)
         # A step that is held too long keeps its noise, so a hold is looked at again sooner.
-        by_age = self.age // 2 * (1 if tuning.travelling else tuning.stretch)
-        self.next_tuning = slot + max(_SHORTEST_STAGE * tuning.stretch, by_age)
+        by_age = self.age // 2 * (min(1, tuning.stretch) if tuning.travelling else tuning.stretch)
+        self.next_tuning = slot + max(SHORTEST_STAGE * max(1, tuning.stretch), by_age)
 
     def note_truncations(self, level: int, slot: int) -> None:
         if level <= self.level:
@@ -79,7 +85,7 @@ class Pace(Struct):
         if self.tuning is not None:
             # The estimates are back at x*: halve the step, and measure the gain there.
             self.clock = min(2 * self.clock + int(self.tuning.scale / self.tuning.ceiling), 2**53)
-            self.age, self.next_tuning = 0, slot
+            self.settled, self.age, self.next_tuning = self.clock, 0, slot
 
     def note_members(self, members: str, slot: int) -> bool:
         """Raise the step again once other members have shaped the estimates, and say if it rose.

@@ -33,6 +33,9 @@ class Traffic(Struct):
     lost_in_epoch: int = 0
     skipped: int = 0
     """Observations that absent agents did not make."""
+    unread: int = 0
+    """Slots in which an agent's function gave no reading."""
+    coordinator_bytes: int = 0
     by_link: list[LinkCounts] = []
     """Of the epochs before this one, in a small network. Kept here, they outlast any block."""
     by_link_in_epoch: list[LinkCounts] = []
@@ -67,6 +70,7 @@ class Progress(Struct):
     traffic: Traffic = field(default_factory=Traffic)
     trace: Floats | None = None
     events: list[Event] = []
+    calls: dict[str, int] = field(default_factory=lambda: {"slots": 0, "tuning": 0, "check": 0})
 
     def continued_by(self, position: Position) -> bool:
         """Whether a block at `position` can go on as though nothing had happened."""
@@ -97,7 +101,7 @@ class Progress(Struct):
     def adapt(self, scenario: Scenario, review: Review) -> None:
         """Take the decisions that fall at a review."""
         slot, membership, pace = self.slot, self.membership, self.pace
-        self.centre = review.centre
+        self.centre, membership.silent = review.centre, review.silent
         if review.level > pace.level or not review.levels_agree:
             membership.expect_change(slot)
         pace.note_truncations(review.level, slot)
@@ -113,6 +117,11 @@ class Progress(Struct):
         retired, restored = membership.review_links(review.links)
         self.record(Event(slot, "retired", retired))
         self.record(Event(slot, "restored", restored))
+
+    def count(self, answers: list[Record], purpose: str) -> None:
+        for counts in (answer["counts_taken"] for answer in answers if "counts_taken" in answer):
+            self.calls[purpose] += counts["calls"]
+            self.traffic.unread += counts["unread"]
 
     def record(self, event: Event) -> None:
         if event.count:

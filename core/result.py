@@ -46,11 +46,17 @@ class Result:
     uncertainty: float | None
     """The standard error of `solution`."""
     residual: float | None
+    within: Floats | None
+    """The distance from `solution` that is allowed in each coordinate."""
+    error_bars: Floats | None
+    """How far each coordinate of `estimate` may be from the solution, at 95%."""
     absent: list[str]
     left_out: list[str]
     """Agents that only one of network and data has."""
     missed: int = 0
     """Deadlines that passed while a node or its message was awaited."""
+    calls: dict[str, int]
+    """Of the user's function: in `slots`, for `tuning` and for the `check`."""
     traffic: dict[str, int]
     faults: dict[str, int]
     events: list[Event]

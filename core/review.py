@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from rootmesh.core.orders import Ask, Inquiry, Record
-from rootmesh.topologies.arrays import Floats
+from rootmesh.core.rows import applied
+from rootmesh.topologies.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,16 @@ class Review:
         return int(sum(report["unheard"] for report in self.links))
 
     @property
+    def silent(self) -> Ints:
+        """The agents, present or not, that have long been without a reading."""
+        return np.concatenate([summary["silent"] for summary in self.summaries])
+
+    @property
+    def longest_gap(self) -> int:
+        """In slots, among the other agents."""
+        return int(max(summary["gap"] for summary in self.summaries))
+
+    @property
     def reach(self) -> float:
         """A bound on the norm of any agent's estimate."""
         return norm(self.centre) + self.disagreement
@@ -47,6 +59,35 @@ def distances_from(point: Floats) -> Inquiry[tuple[float, float]]:
     answers = yield Ask("spread", {"point": point})
     greatest = np.max([answer["greatest"] for answer in answers])
     return math.sqrt(greatest), sum(answer["total"] for answer in answers)
+
+
+class Deviations(NamedTuple):
+    """The greatest among the present agents."""
+
+    distance: float
+    coordinates: Floats
+    equations: Floats
+
+
+def deviations_from(point: Floats, jacobian: Floats | None = None) -> Inquiry[Deviations]:
+    answers = yield Ask("deviations", {"point": point, "jacobian": jacobian})
+    squares, coordinates, equations = (
+        np.max([answer[key] for answer in answers], axis=0)
+        for key in ("squares", "coordinates", "equations")
+    )
+    return Deviations(math.sqrt(squares), coordinates, equations)
+
+
+def deviations(rows: Floats, point: Floats, jacobian: Floats | None) -> Record:
+    """A block's answer to `deviations_from`."""
+    offsets = rows - point
+    return {
+        "squares": float(squared_distances(rows, point).max(initial=0)),
+        "coordinates": np.abs(offsets).max(axis=0, initial=0),
+        "equations": 0.0
+        if jacobian is None
+        else np.abs(applied(jacobian, offsets)).max(axis=0, initial=0),
+    }
 
 
 def squared_distances(rows: Floats, point: Floats) -> Floats:

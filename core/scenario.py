@@ -158,11 +158,16 @@ class Scenario(Table, kw_only=True):
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     slots: Annotated[int, Meta(ge=1, le=limits.SLOTS)] | None = None
     tolerance: Positive | None = None
+    within: Positive | Annotated[list[Positive], Meta(min_length=1)] | None = None
     thorough: bool = False
     period: NonNegative = 0.0
     deadline: Positive | Literal["never"] | None = None
     folder: str = "."
     """What paths are relative to. It is set on loading and is no key of the file."""
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None and self.within is not None:
+            raise ValueError("Give either `tolerance` or `within`, not both")
 
     @property
     def kind(self) -> str:

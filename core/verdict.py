@@ -5,14 +5,17 @@ the tolerance of every agent.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from rootmesh.core import trace
+import numpy as np
+
+from rootmesh.core import tolerance, trace
 from rootmesh.core.orders import Inquiry
 from rootmesh.core.problems.base import Assessment, Problem, Situation
 from rootmesh.core.progress import Progress
-from rootmesh.core.review import Review, distances_from, norm
+from rootmesh.core.review import Review, norm
+from rootmesh.core.tolerance import ERRORS, Standing, standing
 from rootmesh.topologies.arrays import Floats
 
 Cause = Literal[
@@ -32,6 +35,9 @@ Cause = Literal[
 _BLOWN_UP = 1e12
 REPELLED = 1e6
 """Estimates count as diverged when they have grown by these factors."""
+_BEYOND = 1e3
+"""Diverged estimates are this many times further out than any solution that the check found."""
+_AT_REST = 1e-12
 _STUCK = 1e-4
 _STUCK_AFTER = 1000
 
@@ -44,6 +50,8 @@ class Verdict:
     error: float | None = None
     """The farthest agent's distance from the solution, going by the check."""
     stuck: bool = False
+    excess: float = np.inf
+    """That distance as a share of what is allowed."""
 
     @property
     def final(self) -> bool:
@@ -63,7 +71,7 @@ def interrupted(slot: int) -> Verdict:
     return Verdict("interrupted", f"The run was stopped after slot {slot:,}, and is not checked.")
 
 
-_CURB = "Leave out the [algorithm] table, and check the sign of any function of yours."
+_CURB = "Leave out algorithm.step and algorithm.name, or start nearer to the solution."
 
 
 def growth(progress: Progress, review: Review) -> float:
@@ -86,22 +94,39 @@ def judge(
             "Restore the links or agents between them, or use a better connected network.",
         )
     found = yield from problem.assess(progress.facts, situation, effort)
-    error, allowed = None, 0.0
+    stands = None
     if found.solution is not None:
-        error, _ = yield from distances_from(found.solution)
-        allowed = problem.scenario.tolerance_in_force * max(1.0, norm(found.solution))
-        sure = error + found.uncertainty <= allowed and 2 * found.uncertainty <= allowed
-        if sure and found.flaw is None and review.levels_agree:
-            reason = f"Every agent is within about {error:.3g} of the solution"
-            return Verdict("converged", f"{reason}; {allowed:.3g} is allowed.", found, error)
-    if grown > (REPELLED if found.repelling else _BLOWN_UP):
-        return Verdict("diverged", f"The estimates have grown to {review.reach:.3g}. {_CURB}")
-    cause, reason = _diagnose(problem, progress, review, found, error, allowed)
-    stuck = cause == "stalled" and progress.slot >= _STUCK_AFTER
-    if stuck and found.solution is not None:
-        stuck = _headway(progress, review, found.solution) < _STUCK
-    undefined = progress.slot >= _STUCK_AFTER and math.isnan(found.residual)
-    return Verdict(cause, reason, found, error, stuck or undefined)
+        if found.tolerance is None:
+            found = replace(found, tolerance=tolerance.given(problem.scenario, found.solution))
+        stands = yield from standing(found)
+        if stands.excess <= 1 and not (found.flaw or found.noisy) and review.levels_agree:
+            agents = "The agent is" if review.present == 1 else f"All {review.present:,} agents are"
+            if len(progress.membership.in_force.absent):
+                agents = agents.replace("agent", "present agent")
+            reason = f"{agents} within about {_off(stands)}."
+            return Verdict("converged", reason, found, stands.error, excess=stands.excess)
+    # Agents on their way to a distant solution grow too.
+    beyond = found.solution is None or _BEYOND * norm(found.solution) < review.reach
+    if beyond and grown > (REPELLED if found.repelling else _BLOWN_UP):
+        advice = found.flaw if found.repelling else _CURB
+        return Verdict("diverged", f"The estimates have grown to {review.reach:.3g}. {advice}")
+    cause, reason = yield from _diagnose(problem, progress, review, found, stands)
+    stuck = math.isnan(found.residual)
+    if cause == "stalled" and found.solution is not None:
+        stuck = _headway(progress, review, found) < _STUCK
+    elif cause == "no solution here":
+        stuck |= _at_rest(progress, review)
+    stuck &= progress.slot >= _STUCK_AFTER
+    if stands is None:
+        return Verdict(cause, reason, found, None, stuck)
+    return Verdict(cause, reason, found, stands.error, stuck, stands.excess)
+
+
+def _off(stands: Standing) -> str:
+    return (
+        f"{stands.offset * stands.limit:.3g} of the solution{stands.where}, "
+        f"where {stands.limit:.3g} is allowed"
+    )
 
 
 def _halfway(progress: Progress) -> Floats:
@@ -110,44 +135,54 @@ def _halfway(progress: Progress) -> Floats:
     return progress.trace[max(0, row), :]
 
 
-def _headway(progress: Progress, review: Review, solution: Floats) -> float:
+def _moved(progress: Progress, review: Review) -> Floats:
+    """In the run's second half, along the coordinates that the trace keeps."""
+    return (
+        review.centre[trace.coordinates(len(review.centre))]
+        - _halfway(progress)[len(trace.COLUMNS) :]
+    )
+
+
+def _at_rest(progress: Progress, review: Review) -> bool:
+    start = review.centre[trace.coordinates(len(review.centre))]
+    return bool((np.abs(_moved(progress, review)) <= _AT_REST * np.abs(start)).all())
+
+
+def _headway(progress: Progress, review: Review, found: Assessment) -> float:
     """How far the centre moved in the run's second half, as a share of the way still to go."""
-    kept = trace.coordinates(len(solution))
-    moved = norm(review.centre[kept] - _halfway(progress)[len(trace.COLUMNS) :])
-    return moved / (norm((review.centre - solution)[kept]) or 1.0)
+    assert found.solution is not None and found.tolerance is not None
+    kept = trace.coordinates(len(found.solution))
+    units = np.maximum(found.tolerance.by_coordinate(len(found.solution))[kept], 1e-150)
+    to_go = norm((review.centre - found.solution)[kept] / units)
+    return norm(_moved(progress, review) / units) / (to_go or 1.0)
 
 
 def _diagnose(
-    problem: Problem,
-    progress: Progress,
-    review: Review,
-    found: Assessment,
-    error: float | None,
-    allowed: float,
-) -> tuple[Cause, str]:
+    problem: Problem, progress: Progress, review: Review, found: Assessment, stands: Standing | None
+) -> Inquiry[tuple[Cause, str]]:
     stepped = problem.scenario.algorithm.step is not None
     longer = "Run more slots" + (", or leave out algorithm.step." if stepped else ".")
     halfway = _halfway(progress)
     if not review.levels_agree or review.level > halfway[trace.COLUMNS.index("truncations")]:
-        advice = found.flaw or f"{longer} If they go on, check the function's sign."
+        advice = found.flaw or longer
         return "still truncating", f"Truncations have not stopped ({review.level} so far). {advice}"
-    if found.solution is None or error is None:
+    if stands is None:
         return "no solution here", found.flaw or "The check found no solution near the agents."
     if found.flaw is not None:
         return "unconfirmed", found.flaw
-    off = f"about {error:.3g} from the solution, where {allowed:.3g} is allowed"
-    distance = norm(review.centre - found.solution)
-    if review.disagreement > max(allowed / 2, distance):
+    off = _off(stands).replace(" of ", " from ", 1)
+    apart = (yield from standing(found, 0, review.centre)).offset
+    if apart > max(0.5, stands.offset - apart):
         return "disagreeing", (
-            f"The agents still disagree by {review.disagreement:.2g}, and the farthest is {off}. "
-            f"{longer} A better connected network also helps."
+            f"The agents still disagree by {review.disagreement:.2g}, and the farthest is about "
+            f"{off}. {longer} A better connected network also helps."
         )
-    if distance < 2 * found.uncertainty or error <= allowed:
+    if found.noisy or stands.offset - apart < stands.noise or stands.offset <= 1:
         return "too noisy", (
-            f"The agents are {off}, but noise leaves that unsure by {found.uncertainty:.2g}. "
-            "Run more slots or raise the tolerance."
+            f"The agents are about {off}, but noise leaves that unsure by "
+            f"{stands.noise * stands.limit / ERRORS:.2g}. Run more slots, or allow more."
         )
-    if _headway(progress, review, found.solution) > 0.1:
-        return "still moving", f"The agents are still moving, and are {off}. {longer}"
+    if _headway(progress, review, found) > 0.1:
+        return "still moving", f"The agents are still moving, and are about {off}. {longer}"
     advice = "Leave out algorithm.step or raise its scale." if stepped else problem.if_stalled
-    return "stalled", f"The agents have all but stopped {off}. {advice}"
+    return "stalled", f"The agents have all but stopped about {off}. {advice}"

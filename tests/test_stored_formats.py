@@ -23,6 +23,16 @@ def test_a_stopped_run_resumes_exactly(stored):
     np.testing.assert_allclose(resumed.estimates, rootmesh.simulate(scenario).estimates, atol=1e-9)
 
 
+def test_a_run_from_before_the_scatter_rule_keeps_its_tolerance(tmp_path):
+    stored = shutil.copytree(VERSIONS[0] / "costs", tmp_path / "stored")
+    resumed = rootmesh.run(
+        rootmesh.load(stored / "costs.toml"), out=stored / "stopped", resume=True
+    )
+    assert resumed.converged and resumed.missed == 0 and resumed.settings["tolerance"] == 0.03
+    np.testing.assert_allclose(resumed.within, 0.03 * np.hypot(291.5, 1), rtol=1e-3)
+    np.testing.assert_allclose(resumed.estimate, [291.5, 1], atol=0.3)
+
+
 def test_a_model_predicts_what_it_did(stored):
     table = np.loadtxt(stored / "predicted.csv", delimiter=",")
     predicted = rootmesh.Model.load(stored).predict(table[:, :-1])

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 _CURVE_POINTS = 60
 _ABOUT_TABLE = (
     "Medians over seeds, with the quartiles in brackets. Error is the farthest agent's distance "
-    "from the solution that the closing check found, and inf where it found none."
+    "from the solution that the closing check found, and inf where it found none. Traffic is "
+    "between agents, and calls include those for tuning and the check."
 )
 _ABOUT_PLOTS = "The agents' root mean square error: the median over seeds, and the quartiles."
 
@@ -140,13 +141,17 @@ class Comparison:
 
     def _table(self) -> list[list[str]]:
         keys = list(self.variants[0].settings)
-        return [[*keys, "converged", "error", "slots", "traffic", "seconds"]] + [
+        return [
+            [*keys, "converged", "error", "slots", "traffic", "coordinator", "calls", "seconds"]
+        ] + [
             [
                 *(row[key] for key in keys),
                 f"{row['converged']} of {row['runs']}",
                 f"{row['error']:.2g} [{row['error_q1']:.2g}, {row['error_q3']:.2g}]",
                 f"{row['slots']:,.0f} [{row['slots_q1']:,.0f}, {row['slots_q3']:,.0f}]",
                 size(row["bytes"]),
+                size(row["coordinator_bytes"]),
+                f"{row['calls']:,.0f}",
                 f"{row['seconds']:.2g}",
             ]
             for row in self.rows

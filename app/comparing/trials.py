@@ -15,6 +15,7 @@ from rootmesh.core import catalogue, loading
 from rootmesh.core.errors import InputError, RunError
 from rootmesh.core.preparation import network_of
 from rootmesh.core.scenario import Scenario
+from rootmesh.threads import ONE_BLAS_THREAD
 from rootmesh.topologies.arrays import Floats
 
 MOST_RUNS = 100_000
@@ -40,7 +41,7 @@ class Trial:
     verdict: str
     cause: str
     figures: dict[str, float]
-    """error, disagreement, slots, bytes and seconds."""
+    """The error and disagreement at the end, and what the run cost."""
     curve: dict[str, Floats]
     """slot, bytes and error over the run."""
 
@@ -101,7 +102,7 @@ def _executor(given: Executor | None) -> Iterator[Executor]:
     # Unlike the standard pool, this one needs no __main__ guard and can end its workers.
     from loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(env={"OPENBLAS_NUM_THREADS": "1"})
+    pool = ProcessPoolExecutor(env=ONE_BLAS_THREAD)
     try:
         yield pool
     finally:
@@ -121,6 +122,9 @@ def _trial(packed: bytes, repeat: int) -> Trial:
         "disagreement": np.nan_to_num(result.disagreement, nan=np.inf, posinf=np.inf),
         "slots": result.slots,
         "bytes": result.traffic["bytes"],
+        "coordinator_bytes": result.traffic["coordinator_bytes"],
+        "calls": sum(result.calls.values()),
+        **{f"calls_{purpose}": calls for purpose, calls in result.calls.items()},
         "seconds": result.seconds,
     }
     curve = {name: result.trace[name] for name in ("slot", "bytes", "error")}

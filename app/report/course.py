@@ -21,9 +21,10 @@ _DOTTED_ROWS = 12
 
 
 def allowed_error(result: Result) -> float | None:
-    if result.solution is None:
+    """No agent that has converged is further from the solution."""
+    if result.within is None:
         return None
-    return float(result.settings["tolerance"] * max(1.0, norm(result.solution)))
+    return float(result.within[0]) if "tolerance" in result.settings else norm(result.within)
 
 
 def convergence(result: Result) -> Iterator[Plot]:
@@ -88,7 +89,7 @@ def _coordinate_name(result: Result, coordinate: int) -> str:
 def _error(result: Result) -> Plot:
     errors, allowed = style.positive(result.trace["error"]), allowed_error(result)
     title, what = "Error", "distance from the solution"
-    caption = "The run has converged when even the farthest agent is within what is allowed."
+    caption = "To converge, even the farthest agent must be within what is allowed."
     if result.solution is None:
         title, what = "Distance from the final estimate", "distance from the final mean"
         caption = "This stands in for the error, since the solution is not known."

@@ -7,6 +7,7 @@ import numpy as np
 
 from rootmesh.core.orders import Steering
 from rootmesh.core.problems.base import LocalProblem
+from rootmesh.core.rows import applied
 from rootmesh.topologies.arrays import Floats, Ints
 
 State = dict[str, np.ndarray]
@@ -50,14 +51,12 @@ class Slot:
             return ahead[1]
         perturbation = self._steering.perturbations.item(self._index)
         observed = self._problem.observe(x, self.number, perturbation)
-        gain = self._steering.gain
-        if gain is None:
-            return observed
-        if gain.ndim == 1:
-            return observed * gain
-        # Unlike a BLAS product, einsum rounds each row alike however many rows there are.
-        product: Floats = np.einsum("ij,kj->ik", observed, gain)
-        return product
+        return applied(self._steering.gain, observed)
+
+    @property
+    def centred(self) -> bool:
+        """Whether the bounds are distances from the reset point, and not from the origin."""
+        return self._steering.centred
 
     def bound(self, levels: Ints) -> Floats:
         """M(σ) for each of these truncation numbers."""

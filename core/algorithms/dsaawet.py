@@ -37,15 +37,16 @@ def truncate(candidate: Floats, levels: Ints, slot: Slot, reset: Floats) -> Ints
     highest = slot.highest
     if highest is not levels:
         candidate[levels < highest] = reset
+    offsets = candidate - reset if slot.centred else candidate
     # No norm exceeds this, which is much quicker to find than the norms are.
-    if len(candidate) <= _FEW_AGENTS:
-        ceiling = float(np.vdot(candidate, candidate)) ** 0.5
+    if len(offsets) <= _FEW_AGENTS:
+        ceiling = float(np.vdot(offsets, offsets)) ** 0.5
     else:
-        ceiling = max(candidate.max(), -candidate.min()) * candidate.shape[1] ** 0.5
+        ceiling = max(offsets.max(), -offsets.min()) * offsets.shape[1] ** 0.5
     # Each test asks whether a norm is inside, so that NaN counts as outside.
     if ceiling < slot.least_bound or ceiling < slot.bound(highest.min()):
         return highest
-    outside = ~(np.sqrt(np.einsum("ij,ij->i", candidate, candidate)) <= slot.bound(highest))
+    outside = ~(np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) <= slot.bound(highest))
     if not outside.any():
         return highest
     candidate[outside] = reset

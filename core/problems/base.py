@@ -3,19 +3,24 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 from msgspec import Struct
 
 from rootmesh.core.draws import Draws
-from rootmesh.core.orders import Inquiry, Record
+from rootmesh.core.orders import Inquiry, Record, Steering
+from rootmesh.core.review import norm
 from rootmesh.core.scenario import Scenario
+from rootmesh.core.tolerance import Tolerance, given
 from rootmesh.topologies.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from rootmesh.core.network import Network
     from rootmesh.core.regression.model import Model
+
+
+_Numbers = TypeVar("_Numbers", float, Floats)
 
 
 class LocalProblem(ABC):
@@ -38,6 +43,17 @@ class LocalProblem(ABC):
     def prepare(self, facts: Record) -> None:
         """Take in what the survey found. It comes before the first slot, and when refreshed."""
         self.facts = facts
+
+    def steer(self, steering: Steering) -> None:  # noqa: B027
+        """Take in the settings for the slots of a window."""
+
+    def take_counts(self) -> dict[str, int]:
+        """The `calls` of the user's function and the slots `unread`, since this was last asked."""
+        return {}
+
+    def gap_lengths(self) -> Ints | None:
+        """The slots for which each row has now been without a reading, if any has had a gap."""
+        return None
 
     def save(self) -> Record:
         """What a checkpoint must hold beside the agents' state."""
@@ -64,6 +80,7 @@ class Situation:
     centre: Floats
     disagreement: float
     perturbation: float
+    tuning: "Tuning | None" = None
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,15 @@ class Assessment:
     flaw: str | None = None
     """Why this place cannot be an answer however near it is, and what to change."""
     repelling: bool = False
+    tolerance: Tolerance | None = None
+    """By default, the scenario's."""
+    doubts: Floats | None = None
+    """The standard error of each coordinate, where that is known."""
+    equation_doubts: Floats | None = None
+    slack: Floats | float = 0.0
+    """What else each coordinate of `solution` may be off by. It is infinite along a flat set."""
+    noisy: bool = False
+    """Whether noise hides the slopes, so that `solution` is only a guess."""
 
 
 class Tuning(Struct, frozen=True):
@@ -93,15 +119,21 @@ class Tuning(Struct, frozen=True):
     travelling: bool = False
     """The agents are still well on their way, so the step should not shrink yet."""
     stretch: int = 1
-    """How many times longer than usual the next tuning can wait."""
+    """How many times longer than usual the next tuning can wait. With 0 it is due soonest."""
     memory: Record = {}
     """For the problem's next tuning."""
+    centred: bool = False
+    directions: Floats | None = None
+    """These two go into the `Steering`."""
+    haste: float = 1.0
+    """The factor by which the clock is set back, for agents that have far to go."""
 
 
-def rounded(value: float) -> float:
+def rounded(value: _Numbers) -> _Numbers:
     """Sums over blocks differ in their last bits with the packing; settings must not."""
     mantissa, exponent = np.frexp(value)
-    return float(np.ldexp(np.round(mantissa * 4096) / 4096, exponent))
+    near = np.ldexp(np.round(mantissa * 4096) / 4096, exponent)
+    return cast(_Numbers, near if np.ndim(near) else float(near))
 
 
 @dataclass(frozen=True)
@@ -136,13 +168,22 @@ class Problem(ABC):
         """The facts that all agents must share, `dimension` among them. It runs before slot 1.
 
         `reset` replaces zero as the default reset point, and `nudge` is added to the user's own.
-        `alike` says that the solution is the same whichever agents are present.
+        `alike` says that the solution is the same whichever agents are present. `by_scatter` says
+        that the check sets the tolerance.
         """
 
     def refresh(self, facts: Record) -> Inquiry[Record]:
         """The facts for the agents now present and the data they now have, or `facts` itself."""
         yield from ()
         return facts
+
+    def promising(self, facts: Record, situation: Situation) -> Inquiry[bool]:
+        """Whether the agents agree so well that a check might pass."""
+        yield from ()
+        allowed = given(self.scenario, situation.centre)
+        return situation.disagreement <= min(
+            allowed.radius, norm(allowed.by_coordinate(len(situation.centre)))
+        )
 
     @abstractmethod
     def assess(self, facts: Record, situation: Situation, effort: int) -> Inquiry[Assessment]:

@@ -142,5 +142,8 @@ def test_a_constant_step_follows_a_moving_root():
 @pytest.mark.parametrize("free", [1, 2])
 def test_noise_does_not_carry_the_agents_along_a_line_of_roots(free, slanted):
     axes = (rotated(np.ones(3))[1] if slanted else np.eye(3))[free:]
-    result = simulate(noisy(lambda agents, x: (1 - x @ axes.T) @ axes), slots=1500)
-    assert result.converged and worst_error(result, axes.sum(axis=0)) < 0.03
+    result = simulate(noisy(lambda agents, x: (1 - x @ axes.T) @ axes), slots=1500, tolerance=0.03)
+    assert result.converged and np.abs(result.estimates @ axes.T - 1).max() < 0.03
+    course = np.array([result.trace[f"estimate_{axis}"] for axis in range(3)]).T
+    assert np.ptp(course[result.trace["slot"] > 100], axis=0).max() < 0.05
+    assert slanted or worst_error(result, axes.sum(axis=0)) < 0.03

@@ -96,6 +96,7 @@ def test_a_root_is_sought_along_a_slanted_valley(dimension, along, near):
         dimension=dimension,
         algorithm={"step": {"scale": 1e-9}, "start": along * axes[0] + 0.01 * axes[1]},
         slots=5,
+        tolerance=0.03,
     )
     assert result.converged == near
 
@@ -129,6 +130,7 @@ def test_a_saturating_function_is_confirmed_through_noise():
         lambda a, x, rng: np.tanh(targets[a] - x) + rng.normal(0, 5, x.shape),
         algorithm={"step": {"scale": 1e-9}, "bound": {"first": 1e4}, "start": [300.7] * 3},
         slots=1500,
+        tolerance=0.03,
     )
     assert result.converged
 
@@ -189,7 +191,7 @@ def test_a_level_line_holds_roots_unless_the_function_has_only_faded(
         return np.c_[along(y[:, 0]), 0 * y[:, 2:], -y[:, -1]] @ axes + rng.normal(0, 0.01, x.shape)
 
     algorithm = {"step": {"scale": 0.5}, "bound": {"first": 1e9}, "start": place * axes[0]}
-    result = simulate(function, dimension=dimension, algorithm=algorithm, slots=200)
+    result = simulate(function, dimension=dimension, algorithm=algorithm, slots=200, tolerance=0.03)
     assert (result.converged, "faded" in result.reason) == (roots, not roots), result.reason
 
 

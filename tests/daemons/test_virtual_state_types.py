@@ -57,3 +57,13 @@ def test_a_run_with_such_a_state_resumes_exactly():
     world.finish()
     world.start_all(keeps_state=True)
     problems.assert_same(world.finish(), rootmesh.simulate(scenario))
+
+
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+def test_complex_estimates_are_bad_input():
+    class Complex(Dithered):
+        def estimate(self, state):
+            return state["phase"]
+
+    with pytest.raises(rootmesh.InputError, match="must be real"):
+        rootmesh.simulate(rootmesh.vary(problems.scenario(), {"algorithm.name": Complex}))

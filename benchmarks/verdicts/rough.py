@@ -1,14 +1,6 @@
-"""How far the verdict can be trusted: runs with known answers, good and bad, drawn at random.
-
-python benchmarks/verdicts.py [--runs 400] [--seed 0]
-"""
-
-import argparse
-import sys
-from collections import Counter
+"""Runs with a given tolerance, under faults, with bad steps and cut short."""
 
 import numpy as np
-from loky import get_reusable_executor
 from scipy.optimize import brentq
 
 import rootmesh
@@ -105,9 +97,7 @@ def faults(rng, agents, slots):
     ][rng.integers(7)]
 
 
-def trial(seed):
-    """The run's cause, and its true error in units of the tolerance."""
-    rng = np.random.default_rng(seed)
+def rough(rng):
     agents, unit = int(rng.choice([4, 8, 16])), rng.choice([1e-6, 1, 1, 1e6])
     problem, solve = (pca_problem if rng.random() < 0.25 else function_problem)(rng, agents, unit)
     slots = int(rng.choice([20, 300, 1500, 4000, 4000]))
@@ -124,42 +114,12 @@ def trial(seed):
             faults=faults(rng, agents, slots),
             slots=slots,
             tolerance=tolerance,
-            seed=seed,
+            seed=int(rng.integers(2**32)),
         )
     )
     present = np.array([agent for agent in range(agents) if str(agent) not in result.absent])
     solution = np.asarray(solve(present))
-    with np.errstate(all="ignore"):
-        if problem["kind"] == "pca" and solution @ result.estimate < 0:
-            solution = -solution
-        error = np.linalg.norm(result.estimates[present] - solution, axis=1).max()
-    return result.cause, np.nan_to_num(error, nan=np.inf) / (
-        tolerance * max(1, np.linalg.norm(solution))
-    )
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=400)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    seeds = range(arguments.seed, arguments.seed + arguments.runs)
-    executor = get_reusable_executor(env={"OPENBLAS_NUM_THREADS": "1"})
-    causes, errors = map(np.array, zip(*executor.map(trial, seeds), strict=True))
-    converged = causes == "converged"
-    print("true error / tolerance   runs  converged")
-    for low, high in [(-1, 1 / 3), (1 / 3, 1), (1, 2), (2, np.inf)]:
-        band = (errors > low) & (errors <= high)
-        print(f"{max(low, 0):>10.2f} to {high:<9.2f} {band.sum():>5} {converged[band].sum():>10}")
-    print("Causes:", dict(Counter(causes.tolist())))
-    wrong, good = converged & (errors > 2), errors <= 1 / 3
-    print("Wrongly converged seeds:", np.array(seeds)[wrong].tolist())
-    print(
-        "Good but not converged:",
-        {seeds[i]: str(causes[i]) for i in np.flatnonzero(good & ~converged)},
-    )
-    return int(wrong.any() or converged[good].mean() < 0.9)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    if problem["kind"] == "pca" and solution @ result.estimate < 0:
+        solution = -solution
+    error = np.linalg.norm(result.estimates[present] - solution, axis=1).max()
+    return result, solution, error / (tolerance * max(1, np.linalg.norm(solution)))

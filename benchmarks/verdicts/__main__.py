@@ -1,0 +1,78 @@
+"""How far the verdict can be trusted: runs with known answers, good and bad, drawn at random.
+
+python benchmarks/verdicts [--runs 1000] [--seed 0] [--only FAMILY]
+"""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from loky import get_reusable_executor
+from rough import rough
+from untuned import convex, curve_fit, saddle
+
+from rootmesh.threads import ONE_BLAS_THREAD
+
+FAMILIES = [convex] * 5 + [curve_fit] * 2 + [rough] * 2 + [saddle]
+WRONG = 2
+"""Tolerances. The check is itself noisy, so a run may pass that is a little beyond one."""
+
+
+def trial(seed):
+    np.seterr(all="ignore")
+    family, began = FAMILIES[seed % len(FAMILIES)], time.process_time()
+    result, solution, error = family(np.random.default_rng(seed))
+    row = {"seed": seed, "family": family.__name__, "cause": result.cause, "slots": result.slots}
+    row |= {"error": np.nan_to_num(error, nan=np.inf), "seconds": time.process_time() - began}
+    row |= {"what": result.notes[-1] if result.notes else ""}
+    if result.converged and solution is not None:
+        off = np.abs(result.estimate - solution)
+        row["covered"] = float((off <= result.error_bars).all())
+        row["bars"], row["off"] = (np.median(x / result.within) for x in (result.error_bars, off))
+    return row
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", choices=[family.__name__ for family in FAMILIES])
+    arguments = parser.parse_args()
+    seeds = range(arguments.seed, arguments.seed + arguments.runs)
+    seeds = [s for s in seeds if arguments.only in (None, FAMILIES[s % len(FAMILIES)].__name__)]
+    environment = ONE_BLAS_THREAD | {"PYTHONPATH": str(Path(__file__).parent)}
+    runs = pd.DataFrame(get_reusable_executor(env=environment).map(trial, seeds))
+    runs["converged"] = runs.cause == "converged"
+    runs["wrong"] = runs.converged & (runs.error > WRONG)
+    runs = runs.reindex(columns=runs.columns.union(["covered", "bars", "off"], sort=False))
+    good = runs[runs.converged].groupby("family")
+    table = pd.DataFrame(
+        {
+            "runs": runs.groupby("family").size(),
+            "converged": good.size(),
+            "wrongly": good.wrong.sum(),
+            "worst error": good.error.max(),
+            "median slots": good.slots.median(),
+            "bars cover": good.covered.mean(),
+            "bars / error": good.bars.median() / good.off.median(),
+        }
+    )
+    print(table.round(2).to_string())
+    missed = ~runs.converged & ((runs.family == "convex") | (runs.error <= 1 / 3))
+    shown = ["seed", "family", "what", "cause", "slots", "error", "seconds"]
+    print("\nWrongly converged, or not converged though well posed or near:")
+    print(runs[runs.wrong | missed][shown].to_string(index=False))
+    well_posed = runs[runs.family == "convex"]
+    return int(
+        runs.wrong.any()
+        or well_posed.converged.mean() < 0.95
+        or runs.covered.mean() < 0.9
+        or runs.bars.median() > 5 * runs.off.median()
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())
