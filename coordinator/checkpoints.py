@@ -4,6 +4,7 @@ The latest is written before every window, and suits nodes that have stayed up. 
 written at the barriers where the nodes save their blocks, and suit nodes that start from disk.
 """
 
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -74,16 +75,24 @@ def run_settings(scenario: Scenario, names: Sequence[str]) -> dict[str, str]:
     """What must be the same for a run to be continued."""
     agents = str(len(names))
     if not isinstance(names, Numbered):
-        agents += f" (names {zlib.crc32(pack(list(names))):08x})"
+        # Format 1 kept accents decomposed, as a Mac spells them, so both checksums are given.
+        spellings = ([unicodedata.normalize(form, n) for n in names] for form in ("NFC", "NFD"))
+        checksums = dict.fromkeys(f"{zlib.crc32(pack(spelled)):08x}" for spelled in spellings)
+        agents += f" (names {' or '.join(checksums)})"
     return comparable(scenario) | {"network.agents": agents}
 
 
 def difference(one: Mapping[str, str], other: Mapping[str, str]) -> tuple[str, str, str] | None:
     """The first key that differs, with its two values."""
     for key in sorted(one.keys() | other.keys(), key=lambda key: (key != "problem.kind", key)):
-        if one.get(key) != other.get(key):
+        if one.get(key) != other.get(key) and not _checksums(one, key) & _checksums(other, key):
             return key, one.get(key, "unset")[:200], other.get(key, "unset")[:200]
     return None
+
+
+def _checksums(settings: Mapping[str, str], key: str) -> set[str]:
+    names = settings.get(key, "").partition("(names ")[2] if key == "network.agents" else ""
+    return set(names.rstrip(")").split(" or ")) - {""}
 
 
 class Checkpoints:

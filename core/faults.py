@@ -10,7 +10,7 @@ from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import Crash, Fault, Loss, Name, Partition, Scenario
 from rootmesh.topologies.arrays import Ints
 from rootmesh.topologies.faults import LinkTrouble
-from rootmesh.topologies.names import Numbered, a_few
+from rootmesh.topologies.names import Numbered, a_few, composed
 from rootmesh.topologies.weights import Weights
 
 _DELAYED_PER_ACCOUNT = 3
@@ -96,7 +96,7 @@ def _checked(fault: Fault, index: int) -> str:
 def _numbers(listed: list[Name], names: Sequence[str], where: str) -> Ints:
     if not listed:
         raise InputError(f"{where} is empty, so the fault would do nothing. List some agents.")
-    wanted = dict.fromkeys(map(str, listed))
+    wanted = dict.fromkeys(composed(str(name)) for name in listed)
     if isinstance(names, Numbered):
         found = {name: int(name) for name in wanted if name in names}
     else:

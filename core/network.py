@@ -8,7 +8,6 @@ import numpy as np
 from msgspec import structs
 
 from rootmesh.core import limits
-from rootmesh.core.data import network_files
 from rootmesh.core.errors import InputError
 from rootmesh.core.roster import roster
 from rootmesh.core.scenario import NetworkSettings, Scenario
@@ -161,6 +160,8 @@ def _generate(settings: NetworkSettings, agents: int, seed: int) -> tuple[Schedu
 
 def _from_matrices(scenario: Scenario, data_names: Sequence[str] | None) -> Network:
     settings = scenario.network
+    from rootmesh.core.data import network_files  # Generated networks need no NetworkX.
+
     matrices = network_files.read_matrices(network_files.located(settings.file, scenario.folder))
     size = matrices.shape[1]
     unnamed = settings.agents is None and data_names is None
@@ -176,6 +177,8 @@ def _from_matrices(scenario: Scenario, data_names: Sequence[str] | None) -> Netw
 def _from_layout(scenario: Scenario, data_names: Sequence[str] | None) -> Network:
     settings = scenario.network
     listed = [str(name) for name in settings.agents] if isinstance(settings.agents, list) else []
+    from rootmesh.core.data import network_files
+
     source = network_files.located(settings.file, scenario.folder)
     whole, notes = network_files.read_layout(settings.kind, source, data_names or listed)
     usable = ever_linked(whole) if settings.kind == "links" else whole.names

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rootmesh.core import catalogue
 from rootmesh.core.conductor import Conductor, share_out
-from rootmesh.core.data.agent_names import find_agents
+from rootmesh.core.data.local_rows import find_agents
 from rootmesh.core.faults import crashes, link_troubles
 from rootmesh.core.network import Network, build_network
 from rootmesh.core.regression.keys import targets_of

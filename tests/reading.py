@@ -1,10 +1,9 @@
 """A table's numbers as a run would take them, with NaN for gaps."""
 
-from rootmesh.core.data.agent_names import find_agents
 from rootmesh.core.data.choice import used_columns
-from rootmesh.core.data.local_rows import load_rows
+from rootmesh.core.data.local_rows import find_agents, load_rows
+from rootmesh.core.data.stacking import refuse_sums
 from rootmesh.core.data.tables import read_table
-from rootmesh.core.data.totals import refuse_sums
 from rootmesh.core.scenario import DataSettings
 
 
@@ -13,7 +12,7 @@ def read_columns(source, columns, settings=None):
     table = read_table(source, settings, columns or ())
     names = columns or used_columns(table, settings)
     numbers = table.numbers(names)
-    if table.unit == "line":
+    if table.unit == "line" and len(table):
         refuse_sums(numbers, table)
     return names, numbers
 

@@ -11,7 +11,6 @@ from rootmesh.topologies.arrays import Ints
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
 _COUNTING_NUMBER = re.compile(r"0|[1-9][0-9]{0,18}")
-_SHOWN = 6
 
 
 @dataclass(frozen=True)
@@ -72,8 +71,8 @@ def lookalike_notes(names: Sequence[str]) -> list[str]:
     return [f"These look alike, but count as different agents: {a_few(pairs)}."] if pairs else []
 
 
-def a_few(names: Sequence[str], among: Ints | None = None) -> str:
+def a_few(names: Sequence[str], among: Ints | None = None, shown: int = 6) -> str:
     """The first few names, or the first few of the agents `among`, for a message."""
     count = len(names if among is None else among)
-    shown = names[:_SHOWN] if among is None else [names[agent] for agent in among[:_SHOWN].tolist()]
-    return ", ".join(shown) + (f" and {count - _SHOWN:,} more" if count > _SHOWN else "")
+    first = names[:shown] if among is None else [names[agent] for agent in among[:shown].tolist()]
+    return ", ".join(first) + (f" and {count - shown:,} more" if count > shown else "")

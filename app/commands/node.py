@@ -10,6 +10,7 @@ from rootmesh.interrupts import stopping_on_signals
 from rootmesh.node.daemon import Setup, serve
 from rootmesh.node.options import Options
 from rootmesh.text import say
+from rootmesh.topologies.names import composed
 from rootmesh.transport.addresses import parse
 from rootmesh.transport.keys import read_key
 
@@ -30,8 +31,9 @@ def _setup(arguments: Namespace) -> Setup:
     if advertise is not None and advertise.is_wildcard:
         raise InputError("--advertise must be a host that neighbours can dial.")
     state = Path(arguments.state) if arguments.state else None
+    agent = arguments.agent and composed(arguments.agent)
     return Setup(
-        Options(coordinator, arguments.agent, arguments.data, state is not None, arguments.wait),
+        Options(coordinator, agent, arguments.data, state is not None, arguments.wait),
         read_key(Path(arguments.key)),
         state,
         parse(arguments.bind, "--bind", 0) if arguments.bind else None,

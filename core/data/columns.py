@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,33 +15,19 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rootmesh.core.data.layout import fold
-from rootmesh.core.data.numerals import (
-    GAP_WORDS,
-    Numerals,
-    Strings,
-    evident_mark,
-    is_number,
-)
+from rootmesh.core.data.numerals import GAP_WORDS, Numerals, is_number
 from rootmesh.core.data.sources import agent_label
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
 from rootmesh.topologies.arrays import Floats, Ints
-
-_NAMES_SHOWN = 20
-
-
-class WholeFile(NamedTuple):
-    """What one piece of a long file may fail to show."""
-
-    mark: str | None = None
-    numeric: frozenset[str] = frozenset()
+from rootmesh.topologies.names import a_few
 
 
 @dataclass
 class Table:
     origin: str
     names: list[str]
-    columns: list[Strings | NDArray[Any]]
+    columns: list[pa.Array | NDArray[Any]]
     """Text, or numbers where the source has types."""
     lines: Ints
     settings: DataSettings
@@ -54,9 +40,8 @@ class Table:
     """Whether keys of the scenario can say how to read it."""
     trust_points: bool = True
     """Whether 1.234 has a decimal point when nothing else tells."""
-    earlier_mark: str | None = None
-    """The decimal mark that earlier rows of the same stream showed."""
-    whole_file: Callable[[], WholeFile] = WholeFile
+    whole_file: Callable[[], tuple[str | None, set[str]]] | None = None
+    """For a piece of a file: the decimal mark and numeric columns that the others show."""
     _numerals: dict[int, Numerals] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -90,9 +75,8 @@ class Table:
         hint = f" Did you mean {self.names[self._places[near[0]][0]]!r}?" if near else ""
         if self.names[:1] == ["1"]:
             hint = " It has no header, so name its columns with `names`."
-        listed = ", ".join(filter(None, self.names[:_NAMES_SHOWN]))
-        more = ", …" if len(self.names) > _NAMES_SHOWN else ""
-        raise InputError(f"{self.origin} has no column {name!r}.{hint} Its columns: {listed}{more}")
+        listed = a_few(list(filter(None, self.names)), shown=20)
+        raise InputError(f"{self.origin} has no column {name!r}.{hint} Its columns: {listed}")
 
     def _read(self, place: int) -> Numerals:
         if place not in self._numerals:
@@ -101,11 +85,8 @@ class Table:
 
     def numeric_names(self) -> list[str]:
         """The columns that mostly hold numbers. One without a name is a row index."""
-        return [
-            name
-            for place, name in enumerate(self.names)
-            if not self.is_unnamed(place) and (not len(self) or self._is_numeric(place))
-        ]
+        named = (place for place in range(len(self.names)) if not self.is_unnamed(place))
+        return [self.names[place] for place in named if not len(self) or self._is_numeric(place)]
 
     def is_unnamed(self, place: int) -> bool:
         return bool(re.fullmatch(r"(Unnamed: \d+)?", self.names[place]))
@@ -118,21 +99,20 @@ class Table:
 
     def _is_numeric(self, place: int) -> bool:
         if self.is_empty(place):
-            return self.names[place] in self.whole_file().numeric
+            return self.whole_file is not None and self.names[place] in self.whole_file()[1]
         return isinstance(self.columns[place], np.ndarray) or self._read(place).mostly_numbers
 
     @cached_property
     def mark(self) -> str | None:
-        """The decimal mark that the table as a whole shows."""
-        texts = [column for column in self.columns if not isinstance(column, np.ndarray)]
-        return self.earlier_mark or evident_mark(texts)
+        """The decimal mark that the numeric columns show, unless they differ."""
+        texts = (n for n, column in enumerate(self.columns) if not isinstance(column, np.ndarray))
+        marks = {c.evident_mark for c in map(self._read, texts) if c.mostly_numbers} - {None}
+        return marks.pop() if len(marks) == 1 else None
 
     def numbers(self, names: Sequence[str]) -> Floats:
         """A row for each of the table's, with NaN for gaps."""
         matrix = np.empty((len(self), len(names)))
-        if not self.names:  # An empty file.
-            return matrix
-        for position, name in enumerate(names):
+        for position, name in enumerate(names if self.names else ()):  # An empty file has none.
             matrix[:, position] = self._column_numbers(self.place(name))
         for word in self.settings.missing:
             if not isinstance(word, str) or re.fullmatch(r"[-+]?\d+([.,]\d*)?", word):
@@ -155,14 +135,14 @@ class Table:
 
         numerals = self._read(place)
         mark = self.settings.decimal or numerals.evident_mark
-        if not mark and numerals.first_ambiguous(trust_points=False) is not None:
-            mark = self.mark or self.whole_file().mark
-            if not mark and (row := numerals.first_ambiguous(self.trust_points)) is not None:
+        if not mark and numerals.ambiguous(".,"):
+            mark = self.mark or (self.whole_file()[0] if self.whole_file else None)
+            if not mark and (rows := numerals.ambiguous("," if self.trust_points else ".,")):
                 remedy = 'Say which mark is decimal, with decimal = "." or decimal = ","'
-                raise refusal(row, "may have decimals or a group of thousands", remedy)
-        if (row := numerals.first_unreadable(mark or ".")) is None:
+                raise refusal(rows[0], "may have decimals or a group of thousands", remedy)
+        if not (rows := numerals.unreadable(mark or ".")):
             return numerals.values(mark or ".")
-        if is_number(cell := column[row].as_py()):
+        if is_number(cell := column[row := rows[0]].as_py()):
             fault = f"does not fit the decimal mark {mark!r} that is used elsewhere"
             raise refusal(row, fault, "Write the column's numbers in one way, and check `decimal`")
         remedy = f'Correct it, or if it means no reading, set missing = ["{cell}"]'
@@ -174,11 +154,7 @@ class Table:
         """The distinct cells of a column as agents' names, and each row's place among them."""
         if not len(self):
             return [], np.empty(0, np.int64)
-        column = self.columns[self.place(name)]
-        if isinstance(column, np.ndarray):
-            distinct, codes = np.unique(column, return_inverse=True)
-            return list(map(agent_label, distinct.tolist())), codes
-        encoded = pc.dictionary_encode(column)
+        encoded = pc.dictionary_encode(self.columns[self.place(name)])
         return list(map(agent_label, encoded.dictionary.to_pylist())), encoded.indices.to_numpy()
 
     def labels(self, name: str) -> tuple[list[str], Ints]:

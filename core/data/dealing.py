@@ -1,14 +1,13 @@
 """Giving each row of a table to its agent."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rootmesh.topologies.arrays import Floats, Ints
 
-Owners = NDArray[np.signedinteger[Any]]
+Owners = NDArray[np.int32] | Ints
 """An agent's number for each row."""
 
 

@@ -31,15 +31,15 @@ class Feed:
         """For each agent that has had any, the gaps in each column."""
         self.labelled = False
         """Whether `agent_column` has said whose the rows are."""
-        self._column, self._dealt = settings.agent_column, 0
+        self._column = settings.agent_column
 
     def save(self) -> Record:
-        counts = {"dealt": self._dealt, "left_out": self.left_out, "gaps": list(self.gaps.items())}
-        return counts | {"table": self.table.save()}
+        counts = {"left_out": self.left_out, "gaps": list(self.gaps.items())}
+        return counts | {"dealt": self.table.dealt, "table": self.table.save()}
 
     def restore(self, saved: Record) -> None:
         self.table.restore(saved["table"])
-        self._dealt, self.left_out = saved["dealt"], saved["left_out"]
+        self.table.dealt, self.left_out = saved["dealt"], saved["left_out"]
         self.gaps = dict(saved["gaps"])
 
     def take(self, least: int = 0, seconds: float = 600) -> list[Floats]:
@@ -56,14 +56,12 @@ class Feed:
             parts += self._deal()
         if table.stream.closed and not table.columns:
             raise InputError(f"{table.origin} ended before its first row.")
-        none = np.empty((0, len(table.columns)))
-        return [
-            np.concatenate([none, *(p[agent] for p in parts)]) for agent in range(len(self._span))
-        ]
+        none = [np.empty((0, len(table.columns)))] * len(self._span)
+        return [np.concatenate(shares) for shares in zip(none, *parts, strict=True)]
 
     def _deal(self) -> list[list[Floats]]:
         """Each agent's share of each piece that has come."""
-        parts, logs = [], self.table.stream.restarts
+        parts = []
         for table in self.table.read():
             rows = table.numbers(self.table.columns)
             # An agent's own stream need not say whose it is.
@@ -72,18 +70,14 @@ class Feed:
                 self.table.skipped.update(unowned)
                 self.labelled = True
             else:
-                if logs != self.table.stream.restarts:  # Blocks may have read unequal amounts.
-                    logs, self._dealt = self.table.stream.restarts, 0
                 whole = np.isfinite(rows).all(axis=1)  # A row with a gap does not use up a turn.
-                owners = (self._dealt + np.cumsum(whole) - whole) % len(self.names)
-                self._dealt += int(whole.sum())
+                owners = (self.table.dealt + np.cumsum(whole) - whole) % len(self.names)
+                self.table.dealt += int(whole.sum())
             shares, left_out, gaps = dealing.share_out(rows, owners, self._span)
             parts.append(shares)
             self.left_out = self.left_out + left_out
             for agent in np.flatnonzero(left_out).tolist():
                 self.gaps[agent] = self.gaps.get(agent, 0) + gaps[agent]
-        if logs != self.table.stream.restarts:
-            self._dealt = 0
         return parts
 
 

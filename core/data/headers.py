@@ -7,16 +7,16 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from rootmesh.core.data.cells import Cells, split_text
+from rootmesh.core.data.cells import Cells, split_text, wrong_names
 from rootmesh.core.data.columns import Table
-from rootmesh.core.data.layout import Layout, find_layout, fold, is_position
+from rootmesh.core.data.layout import find_layout, fold, is_position, without_end
 from rootmesh.core.data.numerals import GAP_WORDS, Numerals, among, is_number
 from rootmesh.core.data.separators import find_separator, split_line
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
+from rootmesh.topologies.arrays import Bools
 
 _CONTEXT_ROWS = 20
 _LEAD_IN = re.compile(r"^[#%/ ]*((columns?|fields) *[:=] *)?", re.IGNORECASE)
@@ -27,93 +27,75 @@ class Heading:
     """A file's column names by place, which fit all its rows, including those yet to come."""
 
     def __init__(
-        self,
-        cells: Cells,
-        settings: DataSettings,
-        wanted: Sequence[str],
-        separator: str | None = None,
-        text: str = "",
+        self, top: Cells | str, origin: str, settings: DataSettings, wanted: Sequence[str]
     ) -> None:
-        """`separator` and `text`, comments included, are those of a text file."""
-        self._settings, self._separator, self._origin = settings, separator, cells.origin
+        """`top` is a worksheet, or the beginning of a text."""
+        self._settings, self._origin, self._separator, text = settings, origin, "", ""
+        if isinstance(cells := top, str):
+            self._separator, text = find_separator(cells, settings.decimal)
+            cells = split_text(text, origin, self._separator, len(settings.names or ()) or None)
         self.layout = layout = find_layout(cells, wanted, settings.missing)
         self.notes: list[str] = []
-        self.first = layout.first
-        self._titles = layout.first if layout.header is None else layout.header
-        self._header = self._find_header(cells, layout, wanted)
+        self._header, first = self._find_header(cells, wanted)
         self.order = list(range(len(self._header)))
         """Where the header's columns are in the latest rows."""
-        self._top = [list(filter(None, row)) for row in cells.rows(0, self.first)]
-        starts = cells.lines[self.first :][: _CONTEXT_ROWS + 1].tolist() or [1]
-        self._start = starts[0]
-        end = starts[-1] - 1 if len(starts) > _CONTEXT_ROWS else text.count("\n")
-        self._context = text.split("\n", end)[starts[0] - 1 : end]
-        filled = cells.filled()[:, self.first : layout.stop].any(axis=1)
-        used = np.flatnonzero(filled).tolist()
-        titled = [place for place, name in enumerate(self._header) if name]
-        given = settings.names
+        self._top = [list(filter(None, row)) for row in cells.rows(0, first)]
+        titles = layout.first if layout.header is None else layout.header
+        self.body = cells.without(range(titles, first), "header").without(range(titles), "title")
+        """The rows of `top` below the header."""
+        self._start, lines = min(self.body.lines[:1], default=1), text.split("\n")
+        first_rows = (lines[number - 1] for number in self.body.lines[:_CONTEXT_ROWS] if text)
+        self._context = [row for row in first_rows if "\0" not in row and row.count('"') % 2 == 0]
+        self.names = self._name_columns(cells, cells.filled()[:, first : layout.stop])
+
+    def _name_columns(self, cells: Cells, filled: Bools) -> dict[int, str]:
+        width, given = int(np.median(cells.widths)) if len(cells) else 0, self._settings.names
+        used = np.flatnonzero(filled[:width].any(axis=1)).tolist()
         if given and not set(map(fold, given)) <= set(map(fold, self._header)):
-            self.names = self._given_names(cells, given, used)
-            if titled:
+            if any(self._header):
                 self.notes.append(f"`names` replaced the header of {cells.origin}.")
-        elif titled:
-            self.names = dict(enumerate(" ".join(name.split()) for name in self._header))
-        else:
-            # An empty column keeps its number in a log, where it is a sensor that was silent.
-            width = int(np.median(cells.widths)) if len(cells) else 0
-            places = range(
-                min(used, default=0), max([p for p in used if p < width], default=-1) + 1
-            )
-            self.names = {place: str(number) for number, place in enumerate(places, 1)}
+            if len(used) == len(given):
+                return dict(zip(used, given, strict=True))
+            if width and not max(used, default=0) < len(given) <= width:
+                raise wrong_names(cells.origin, len(used), given)
+            return dict(enumerate(given))
+        if any(self._header) or not used:
+            return dict(enumerate(" ".join(name.split()) for name in self._header))
+        # An empty column keeps its number in a log, where it is a sensor that was silent.
+        return {place: str(place - used[0] + 1) for place in range(used[0], used[-1] + 1)}
 
-    @classmethod
-    def of_text(
-        cls, text: str, origin: str, settings: DataSettings, wanted: Sequence[str]
-    ) -> tuple["Heading", Cells]:
-        """The heading at the top of a text, and the cells below it."""
-        separator, text = find_separator(text, settings.decimal)
-        cells = split_text(text, origin, separator, len(settings.names or ()) or None)
-        heading = cls(cells, settings, wanted, separator, text)
-        return heading, heading.body(cells)
-
-    def _find_header(self, cells: Cells, layout: Layout, wanted: Sequence[str]) -> list[str]:
-        if not len(cells):
-            return []
-        row = layout.header
+    def _find_header(self, cells: Cells, wanted: Sequence[str]) -> tuple[list[str], int]:
+        """The header's fields, and the first row of data."""
+        row, first, numeric = self.layout.header, self.layout.first, self.layout.numeric
         given = set(map(fold, self._settings.names or ()))
-        top = cells.rows(self.first, self.first + _CONTEXT_ROWS)
-        # With no numbers to go by, the first row is the header unless `names` stands in for it.
-        if row is None and not layout.numeric and given <= set(map(fold, top[0])):
-            row, self.first = self.first, self.first + 1
-        elif row is None and not given and _numbered_header(top, layout.numeric):
-            row, self.first = self.first, self.first + 1
-            self.notes.append(
-                f"The whole numbers in line {cells.lines[row]} of {cells.origin} were taken as its "
-                "header. If they are readings, set `names`."
-            )
         if row is None:
-            return self._commented_header(cells, wanted)
+            if not (top := cells.rows(first, first + _CONTEXT_ROWS)):
+                return [], first
+            if not given and _numbered_header(top, numeric):
+                self.notes.append(
+                    f"The whole numbers in line {cells.lines[first]} of {cells.origin} were taken "
+                    "as its header. If they are readings, set `names`."
+                )
+            # With no numbers to go by, the first row is the header unless `names` stands in for it.
+            elif numeric or not given <= set(map(fold, top[0])):
+                return self._commented_header(cells, first, wanted), first
+            return top[0][: cells.widths[first]], first + 1
         header = cells.rows(row, row + 1)[0][: cells.widths[row]]
-        titles = [header[place] for place in layout.numeric if place < len(header)]
+        titles = [header[place] for place in numeric if place < len(header)]
         words = [title for title in titles if title and not is_number(title)]
-        flawed = self._settings.names or (words and all(re.match(r"\W*\d", word) for word in words))
-        if flawed and titles and 2 * sum(map(is_number, titles)) >= len(layout.numeric):
-            self.first = row  # It is a row of data with a flaw, which is reported later.
-            return []
-        if self.first > row + 1:
-            self.notes.append(
-                f"Line {cells.lines[row + 1]} of {cells.origin} holds no numbers, "
-                "and was taken as part of the header."
-            )
-        return header
+        flawed = given or (words and all(re.match(r"\W*\d", word) for word in words))
+        if flawed and titles and 2 * sum(map(is_number, titles)) >= len(numeric):
+            return [], row  # It is a row of data with a flaw, which is reported later.
+        if first > row + 1:
+            where = f"Line {cells.lines[row + 1]} of {cells.origin}"
+            self.notes.append(f"{where} holds no numbers, and was taken as part of the header.")
+        return header, first
 
-    def _commented_header(self, cells: Cells, wanted: Sequence[str]) -> list[str]:
+    def _commented_header(self, cells: Cells, first: int, wanted: Sequence[str]) -> list[str]:
         """A comment above the rows with a name for each column. Units may follow it."""
-        if self.first >= len(cells):
-            return []
-        width = int(cells.widths[self.first])
+        width = int(cells.widths[first])
         names = {fold(name) for name in wanted if not is_position(name, width)}
-        above = [text for line, text in cells.comments.items() if line < cells.lines[self.first]]
+        above = [text for line, text in cells.comments.items() if line < cells.lines[first]]
         headers = [
             header
             for text in reversed(above)
@@ -135,45 +117,23 @@ class Heading:
         marks = dict.fromkeys([self._separator or ",", "," if "," in text else " "])
         return [[name.strip(", ") for name in split_line(text, mark)] for mark in marks]
 
-    def _given_names(self, cells: Cells, given: list[str], used: list[int]) -> dict[int, str]:
-        width = int(np.median(cells.widths)) if len(cells) else len(given)
-        used = [place for place in used if place < width]
-        if len(used) == len(given):
-            return dict(zip(used, given, strict=True))
-        if max(used, default=0) < len(given) <= width:
-            return dict(enumerate(given))
-        raise InputError(
-            f"{cells.origin} has {len(used)} columns, but `names` lists {len(given)}. "
-            "Give one name for each column."
-        )
-
-    def body(self, cells: Cells) -> Cells:
-        """The first cells without the titles and the header."""
-        cells = cells.without(np.arange(self._titles, self.first), "header")
-        return cells.without(np.arange(self._titles), "title")
-
     def split(self, text: str, first_line: int) -> Cells:
         """The cells of further lines. The first rows show again what form they should have."""
-        assert self._separator is not None
         start = first_line - len(self._context)
         text = "\n".join([*self._context, text])
         cells = split_text(text, self._origin, self._separator, len(self.names), start)
-        return replace(
-            cells.take(np.flatnonzero(cells.lines >= first_line)),
-            skipped={line: why for line, why in cells.skipped.items() if line >= first_line},
-            comments={line: text for line, text in cells.comments.items() if line >= first_line},
-        )
+        return cells.take(np.flatnonzero(cells.lines >= first_line))
 
-    def table(self, cells: Cells) -> Table:
-        """The table that these rows of data make."""
+    def table(self, cells: Cells, last: bool = False) -> Table:
+        """The table that these rows make. The `last` rows of a file may be footnotes or totals."""
+        if last and self.layout.numeric:
+            cells = without_end(cells, self.layout, self._settings.missing)
         cells = self._under_first_header(cells)
         self._check_shape(cells)
-        stored = dict(enumerate(cells.columns))
-        blank = pa.repeat("", len(cells))
         return Table(
             cells.origin,
             list(self.names.values()),
-            [stored.get(place, blank) for place in self.names],
+            [cells.column(place) for place in self.names],
             cells.lines,
             self._settings,
             notes=list(self.notes),
@@ -207,20 +167,20 @@ class Heading:
                 headers[int(cells.lines[row])] = fields
             if is_header(fields) or sorted(filter(None, fields)) in map(sorted, self._top):
                 repeats.append(row)
-        cells, lines = cells.without(np.array(repeats), "header"), sorted(headers)
+        cells, lines = cells.without(repeats, "header"), sorted(headers)
         orders = [_places(names, headers[line], f"{cells.origin}, line {line}") for line in lines]
         orders.insert(0, self.order)
         self.order = orders[-1]
         if all(order == sorted(order) for order in orders):
             return cells
         places = np.array(orders)[np.searchsorted(lines, cells.lines)]
-        stored = [*cells.columns, *[pa.repeat("", len(cells))] * (len(names) - len(cells.columns))]
+        stored = list(map(cells.column, range(max(len(names), len(cells.columns)))))
         moved = [pc.choose(place, *stored) for place in places.T]
         return replace(cells, columns=[*moved, *stored[len(names) :]])
 
     def _check_shape(self, cells: Cells) -> None:
         """A row may lack last fields that hold words or nothing, for then no number can slip."""
-        if not len(cells) or self._separator is None:
+        if not len(cells) or not self._separator:
             return
         width = max(self.names, default=-1) + 1
         needed = max((place + 1 for place in self.layout.numeric if place < width), default=0)
@@ -231,17 +191,16 @@ class Heading:
             needed = max((place + 1 for place, name in self.names.items() if name), default=0)
         unnamed = [place for place in range(len(cells.columns)) if place not in self.names]
         ragged = (cells.widths < needed) | cells.filled()[unnamed].any(axis=0)
-        if not ragged.any():
+        if not ragged[row := int(np.argmax(ragged))]:
             return
-        row = int(np.argmax(ragged))
-        count = int(cells.widths[row])
+        fields = int(cells.widths[row])
         remedy = "Give the row one field for each column, with NA for a gap"
-        if count > width and self._separator == ",":
+        if fields > width and self._separator == ",":
             remedy = 'Quote values that hold commas; for one column of them, set decimal = ","'
         raise InputError(
-            f"{cells.origin}, line {cells.lines[row]}: {count} field{'s' * (count != 1)} where the "
-            f"table has {width}, so it is unclear which value belongs to which column. {remedy}. "
-            "If the header is at fault, set `names`."
+            f"{cells.origin}, line {cells.lines[row]}: {fields} field{'s' * (fields != 1)} where "
+            f"the table has {width}, so it is unclear which value belongs to which column. "
+            f"{remedy}. If the header is at fault, set `names`."
         )
 
 
@@ -263,11 +222,9 @@ def _places(names: list[str], header: list[str], where: str) -> list[int]:
 
 def _numbered_header(rows: list[list[str]], numeric: list[int]) -> bool:
     """Whether rising whole numbers head fractions: years, wavelengths, or pandas' 0, 1, 2."""
-    places = [place for place in numeric if rows and rows[0][place]]
+    places = [place for place in numeric if rows[0][place]]
     if len(rows) < 3 or len(places) < 2 or not all(rows[0][place].isdecimal() for place in places):
         return False
     labels = [float(rows[0][place]) for place in places]
-    rising = labels == sorted(set(labels))
-    return rising and not any(
-        row[place].lstrip("-").isdecimal() for row in rows[1:] for place in places
-    )
+    whole_below = any(row[place].lstrip("-").isdecimal() for row in rows[1:] for place in places)
+    return labels == sorted(set(labels)) and not whole_below

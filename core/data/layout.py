@@ -1,5 +1,6 @@
-"""Where a table lies among its cells: below titles and a header, and above footnotes."""
+"""Where a table lies among its cells: below titles and a header, and above totals and footnotes."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,13 @@ import numpy as np
 from rootmesh.core.data.cells import Cells
 from rootmesh.core.data.numerals import GAP_WORDS, among, is_number
 from rootmesh.core.data.separators import SAMPLE_ROWS, commonest
+from rootmesh.core.errors import InputError
+
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|totale|totaal|sum|summe|suma|somme|gesamt|average|mean|mittelwert):?",
+    re.IGNORECASE,
+)
+_LAST_ROWS = 5
 
 
 def fold(name: str) -> str:
@@ -36,16 +44,18 @@ def find_layout(
     """`wanted` are names that the header is expected to hold."""
     rows = _above_other_header(cells.rows(0, SAMPLE_ROWS))
     gaps = GAP_WORDS | {str(word).lower() for word in missing}
-    numbers = np.array([[is_number(cell) for cell in row] for row in rows], bool)
-    if not numbers.any():
-        return _layout_of_words(cells, rows)
+    numbers = np.array([[is_number(cell) for cell in row] for row in rows], bool, ndmin=2)
     filled = np.array([[cell != "" for cell in row] for row in rows], bool)
     words = ~numbers & np.array([[cell.lower() not in gaps for cell in row] for row in rows], bool)
     body = np.flatnonzero(numbers.any(axis=1))
     body = body[len(body) // 2 :]  # Titles with numbers in them are at the top.
     numeric = numbers[body].sum(axis=0) > words[body].sum(axis=0)
     if not numeric.any():
-        return _layout_of_words(cells, rows)
+        # Without numbers nothing marks a header, and only their shape tells titles from rows.
+        counts = filled.sum(axis=-1).reshape(-1).tolist()
+        lower = counts[len(counts) // 2 :]
+        fitting = (n for n, c in enumerate(counts) if min(commonest(lower), 2) <= c <= max(lower))
+        return Layout(None, next(fitting, 0), len(cells), [])
     usual = 2 * filled[body].sum(axis=0) > len(body)
     width = commonest(cells.widths[body].tolist())
 
@@ -83,7 +93,7 @@ def find_layout(
     while first < top and titles[first]:
         first += 1
     places = np.flatnonzero(numeric).tolist()
-    return Layout(header, first, find_stop(cells, first, places, width), places, width)
+    return Layout(header, first, _find_stop(cells, first, places, width), places, width)
 
 
 def is_position(name: str, width: int) -> bool:
@@ -104,16 +114,7 @@ def _above_other_header(rows: list[list[str]]) -> list[list[str]]:
     return rows
 
 
-def _layout_of_words(cells: Cells, rows: list[list[str]]) -> Layout:
-    """Without numbers nothing marks a header, and only their shape tells titles from rows."""
-    counts = [sum(map(bool, row)) for row in rows]
-    body = counts[len(counts) // 2 :]
-    usual = commonest(body)
-    fitting = (row for row, count in enumerate(counts) if min(usual, 2) <= count <= max(body))
-    return Layout(None, next(fitting, 0), len(cells), [])
-
-
-def find_stop(cells: Cells, first: int, numeric: list[int], width: int) -> int:
+def _find_stop(cells: Cells, first: int, numeric: list[int], width: int) -> int:
     """Footnotes are last rows of words that do not have the shape of the table."""
     start = max(first + 1, len(cells) - SAMPLE_ROWS)
     stop = len(cells)
@@ -135,6 +136,26 @@ def find_stop(cells: Cells, first: int, numeric: list[int], width: int) -> int:
     return stop
 
 
+def without_end(cells: Cells, layout: Layout, missing: Sequence[str | float]) -> Cells:
+    """Drop footnotes, and rows of totals whose label is in `missing`. Others are refused."""
+    stop = _find_stop(cells, 0, layout.numeric, layout.width)
+    cells = cells.without(range(stop, len(cells)), "footnote")
+    start = max(0, len(cells) - _LAST_ROWS)
+    dropped = []
+    for row, fields in enumerate(cells.rows(start, len(cells)), start):
+        for column, cell in zip(cells.columns, fields, strict=True):
+            # A label that the rows above have too is one of the column's ordinary values.
+            if not _TOTAL.fullmatch(cell) or column.index(cell).as_py() < row:
+                continue
+            if cell.lower() not in (str(word).lower() for word in missing):
+                raise InputError(
+                    f"{cells.origin}, line {cells.lines[row]}: {cell!r} marks a row of totals, "
+                    f'not a reading. Delete it, or leave it out with missing = ["{cell}"].'
+                )
+            dropped.append(row)
+    return cells.without(dropped, "totals")
+
+
 def without_titles(cells: Cells) -> Cells:
     """The header and rows of a table of names, where a row can look much like a title."""
     layout = find_layout(cells)
@@ -151,10 +172,8 @@ def without_titles(cells: Cells) -> Cells:
         mentions = np.any([among(column, words) for column in cells.columns], axis=0)
         return bool(mentions[layout.first :].sum() > (row >= layout.first))
 
-    for row in range(layout.stop, len(cells)):
-        kept[row] = belongs(row)
     top = layout.first if layout.header is None else layout.header
-    for row in range(top + 1, layout.first):
+    for row in (*range(top + 1, layout.first), *range(layout.stop, len(cells))):
         kept[row] = belongs(row)
     if layout.header is not None:
         kept[top] = counts[top] > 1 and cells.widths[top] <= widest
@@ -163,4 +182,4 @@ def without_titles(cells: Cells) -> Cells:
         # pandas leaves the title of its index empty.
         indexed = counts[top] == usual - 1 > 1 and not cells.rows(top, top + 1)[0][0]
         kept[top] = belongs(top) or (indexed and layout.header is None)
-    return cells.without(np.flatnonzero(~kept), "title")
+    return cells.without(np.flatnonzero(~kept).tolist(), "title")

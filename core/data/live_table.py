@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 from rootmesh.core.data.choice import unused_columns, used_columns, wanted_names
 from rootmesh.core.data.columns import Table
 from rootmesh.core.data.headers import Heading
-from rootmesh.core.data.streams import open_stream
+from rootmesh.core.data.streams import Place, open_stream
 from rootmesh.core.data.text import TextBuffer
 from rootmesh.core.errors import InputError
 from rootmesh.core.orders import Record
@@ -37,6 +38,8 @@ class LiveTable:
         self._heading: Heading | None = None
         self._top, self._lines, self._head_lines = "", 0, 0
         self._mark: str | None = None
+        self.dealt = 0
+        """The rows of this log that were dealt in turn."""
 
     def other_lines(self) -> Counter[str]:
         """The lines that have given no row, by reason."""
@@ -44,7 +47,7 @@ class LiveTable:
 
     def save(self) -> Record:
         return {
-            "stream": self.stream.save(),
+            "stream": asdict(self.stream.place),
             "names": self._names,
             "order": self._heading and self._heading.order,
             "mark": self._mark,
@@ -57,9 +60,8 @@ class LiveTable:
 
     def restore(self, saved: Record) -> None:
         """Go on from a saved place. `columns` must be set."""
-        self.stream.restore(saved["stream"])
-        self._names = saved["names"]
-        self._table_of(self.stream.head)  # This finds the layout again.
+        self.stream.place, self._names = Place(**saved["stream"]), saved["names"]
+        self._table_of(self.stream.place.head)  # This finds the layout again.
         if self._heading is not None and saved["order"]:
             self._heading.order = saved["order"]
         self._mark, self._lines = saved["mark"], saved["lines"]
@@ -70,15 +72,16 @@ class LiveTable:
     def read(self) -> Iterator[Table]:
         """The rows of all newly finished lines, in pieces. It never blocks."""
         while not self.stream.closed:
-            logs, piece = self.stream.restarts, self.stream.read()
-            if self.stream.restarts != logs:
+            logs, piece = self.stream.place.restarts, self.stream.read()
+            if self.stream.place.restarts != logs:
                 self.skipped = self.other_lines()
                 self._start_over()
             if not piece and not self.stream.closed:
                 return
             if (table := self._table_of(piece)) is not None:
                 self.skipped += table.skipped
-                self.stream.cut_head(self._head_lines)
+                head = self.stream.place.head.split(b"\n", self._head_lines)[: self._head_lines]
+                self.stream.place.head = b"\n".join(head)
                 yield table
 
     def _table_of(self, piece: bytes) -> Table | None:
@@ -89,8 +92,7 @@ class LiveTable:
         if self._heading is None:
             return self._begin(text)
         table = self._heading.table(self._heading.split(text, first_line))
-        table.earlier_mark = self._mark
-        self._mark = table.mark
+        table.mark = self._mark = self._mark or table.mark
         return table
 
     def _begin(self, text: str) -> Table | None:
@@ -99,11 +101,11 @@ class LiveTable:
         settled = self.stream.closed or self._lines > _TITLE_LINES
         wanted = wanted_names(self._settings)
         try:
-            heading, body = Heading.of_text(self._top, self.origin, self._settings, wanted)
+            heading = Heading(self._top, self.origin, self._settings, wanted)
             numbered = [str(number) for number in range(1, len(self._names) + 1)]
             if list(heading.names.values()) == numbered:  # A logger may write its header only once.
                 heading.names = dict(zip(heading.names, self._names, strict=True))
-            if not len(table := heading.table(body)):
+            if not len(table := heading.table(heading.body)):
                 return None
             columns = self.columns or used_columns(table, self._settings)
             table.numbers(columns)

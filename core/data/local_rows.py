@@ -1,4 +1,4 @@
-"""The rows that the agents of a block have, from tables that are read once."""
+"""Which agents the data names, and the rows that those of a block have."""
 
 import hashlib
 from collections.abc import Sequence
@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec import Struct
 
-from rootmesh.core.data import dealing
-from rootmesh.core.data.sources import as_in_data, find_sources, own_sources
+from rootmesh.core.data import dealing, sources
 from rootmesh.core.errors import InputError
 from rootmesh.core.orders import Record
-from rootmesh.core.scenario import DataSettings
+from rootmesh.core.scenario import DataSettings, Scenario
 from rootmesh.topologies.arrays import Floats, Ints
 from rootmesh.topologies.names import a_few, ordered
 
 if TYPE_CHECKING:
     from rootmesh.core.data.stacking import Stack
 
-already_read: list[tuple[DataSettings, "Stack"]] = []
+_already_read: list[tuple[DataSettings, "Stack"]] = []
 """The table that was read to find the agents, until a block in this process takes it."""
 
 
@@ -45,6 +44,52 @@ class LocalRows(Struct, frozen=True):
         return [hashlib.sha256(rows.tobytes()).digest()[:16] for rows in self.rows]
 
 
+def find_agents(
+    scenario: Scenario, targets: Sequence[str] | None = None, keep: bool = False
+) -> tuple[list[str] | None, set[str]]:
+    """The agents that the data names, if it does, and those of them whose every row has a gap.
+
+    The numbers are read only if `targets` is given. With `keep`, the next `load_rows` uses them.
+    """
+    _already_read.clear()
+    settings, empty = scenario.problem, set[str]()
+    if (
+        not isinstance(settings, DataSettings)
+        or settings.data is None
+        or sources.is_piped(settings)
+    ):
+        return None, empty
+    try:
+        found = sources.find_sources(settings, scenario.folder)
+    except sources.NotVisibleError:
+        if scenario.network.agents is None and scenario.network.file is None:
+            raise
+        return None, empty
+    if (column := settings.agent_column) is None:
+        return list(found) if isinstance(found, dict) else None, empty
+    from rootmesh.core.data.live_table import LiveTable  # Nodes without data never load Arrow.
+    from rootmesh.core.data.stacking import Stack
+
+    if not sources.is_followed(scenario):
+        stack = Stack(found, settings, targets, own=False)
+        names = stack.labels
+        if having := set(np.unique(stack.codes[np.isfinite(stack.rows).all(axis=1)]).tolist()):
+            empty = {name for code, name in enumerate(names) if code not in having}
+        if keep:
+            _already_read.append((settings, stack))
+    elif scenario.network.agents is None and isinstance(found, Path) and found.is_file():
+        tables = LiveTable(found, settings).read()
+        names = [name for table in tables for name in table.labels(column)[0]]
+    else:
+        return None, empty  # Some agents may not have written a row yet.
+    if not names:
+        raise InputError(
+            f"The data has no row that names an agent in its column {column!r}. "
+            "Check `data` and `agent_column`."
+        )
+    return ordered(names), empty
+
+
 def load_rows(
     settings: DataSettings,
     folder: str,
@@ -55,35 +100,31 @@ def load_rows(
     targets: Sequence[str] = (),
 ) -> LocalRows:
     """Load the rows of the agents `names[span]`. `own_data` is the table of this block alone."""
-    from rootmesh.core.data.stacking import Stack  # Nodes without data never pay for Arrow.
+    from rootmesh.core.data.stacking import Stack
 
     own = own_data is not None
-    sources = (
-        find_sources(settings, folder) if own_data is None else {names[span[0]]: Path(own_data)}
-    )
-    if isinstance(sources, dict) and not own and settings.agent_column is None:
-        stack = Stack(own_sources(sources, names, span), settings, targets)
-        owners: dealing.Owners = np.repeat(np.array(span, np.int32), stack.sizes)
+    found = {names[span[0]]: Path(own_data)} if own_data else sources.find_sources(settings, folder)
+    by_file = False
+    if isinstance(found, dict) and not own and settings.agent_column is None:
+        found, by_file = sources.own_sources(found, names, span), True
+    read_for, stack = _already_read.pop() if _already_read else (None, None)
+    if stack is None or read_for is not settings or own:
+        stack = Stack(found, settings, targets, own)
+    if stack.labels:
+        in_data = sources.as_in_data(names, stack.labels)
+        if own and set(stack.labels).isdisjoint(in_data[span.start : span.stop]):
+            raise InputError(
+                f"{own_data} has no row for agent {names[span[0]]!r}. Its column "
+                f"{settings.agent_column!r} names {a_few(ordered(stack.labels))}."
+            )
+        owners, unowned = dealing.by_name(stack.labels, stack.codes, in_data)
+        next(iter(stack.skipped.values())).update(unowned)
+    elif by_file:
+        owners = np.repeat(np.array(span, np.int32), stack.sizes)
     else:
-        read_for, kept = already_read.pop() if already_read else (None, None)
-        stack = (
-            kept
-            if kept and read_for is settings and not own
-            else Stack(sources, settings, targets, own)
-        )
-        if stack.labels:
-            in_data = as_in_data(names, stack.labels)
-            if own and set(stack.labels).isdisjoint(in_data[span.start : span.stop]):
-                raise InputError(
-                    f"{own_data} has no row for agent {names[span[0]]!r}. Its column "
-                    f"{settings.agent_column!r} names {a_few(ordered(stack.labels))}."
-                )
-            owners, unowned = dealing.by_name(stack.labels, stack.codes, in_data)
-            next(iter(stack.skipped.values())).update(unowned)
-        else:
-            sharing = span if own else range(len(names))
-            owners = dealing.in_even_shares(stack.rows, len(sharing), settings.split, seed)
-            owners += sharing.start
+        sharing = span if own else range(len(names))
+        owners = dealing.in_even_shares(stack.rows, len(sharing), settings.split, seed)
+        owners += sharing.start
     shares = dealing.share_out(stack.rows, owners, span)
     skipped = {name: dict(+lines) for name, lines in stack.skipped.items()}
     notes, own_file = list(dict.fromkeys(stack.notes)), own and not stack.labels

@@ -14,13 +14,11 @@ from rootmesh.core.data.cells import Cells, from_rows, split_text
 from rootmesh.core.data.columns import Table
 from rootmesh.core.data.edge_lists import unusual_edges
 from rootmesh.core.data.layout import without_titles
-from rootmesh.core.data.numerals import among, evident_mark, flags, is_number
+from rootmesh.core.data.numerals import among, is_number
 from rootmesh.core.data.separators import find_separator
 from rootmesh.core.data.sources import agent_label
-from rootmesh.core.data.tables import PARQUET, ZIP, form_of
-from rootmesh.core.data.text import decode, read_bytes
-from rootmesh.core.data.typed_tables import read_parquet
-from rootmesh.core.data.workbooks import read_sheet
+from rootmesh.core.data.text import PARQUET, ZIP, decode, read_bytes
+from rootmesh.core.data.typed_tables import read_parquet, read_sheet
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
 from rootmesh.topologies.arrays import Bools, Floats, Ints
@@ -43,7 +41,7 @@ _EDGE = "sender", "receiver"
 _DATE = r"\d{4}-\d\d-\d\d"
 
 
-def read_edges(source: object, notes: list[str]) -> Layout:
+def read_graph(source: object, notes: list[str]) -> Layout:
     table = _read_table(source, _EDGE, notes)
     names, (senders, receivers) = _agents(table, _EDGE)
     if len(table) > 2 and set(names) <= {"0", "1"}:
@@ -66,9 +64,9 @@ def read_positions(source: object, notes: list[str]) -> Layout:
 
 def read_links(source: object, notes: list[str]) -> Layout:
     table = _read_table(source, (*_EDGE, "delivery"), notes)
-    cells = table.columns[2]
-    plain = replace(table, columns=[*table.columns[:2], pc.utf8_rtrim(cells, "% \u00a0\u202f")])
-    delivery = plain.numbers(["delivery"])[:, 0] / np.where(flags(pc.ends_with(cells, "%")), 100, 1)
+    bare = pc.utf8_rtrim(cells := table.columns[2], "% \u00a0\u202f")
+    plain = replace(table, columns=[*table.columns[:2], bare, *table.columns[3:]])
+    delivery = plain.numbers(["delivery"])[:, 0] / np.where(pc.ends_with(cells, "%"), 100, 1)
     _refuse(table, "delivery", (delivery < 0) | (delivery > 1), "is no probability from 0 to 1")
     measured = ~np.isnan(delivery)
     names, (senders, receivers) = _agents(table, _EDGE)
@@ -89,11 +87,9 @@ def _read_table(source: object, roles: Sequence[str], notes: list[str]) -> Table
     """A table with a column of text for each role. What else the source holds is noted."""
     cells, titles = read_cells(source, roles, notes)
     origin, places = cells.origin, np.flatnonzero(cells.filled().any(axis=1)).tolist()
+    needs = f"{len(roles)}: {', '.join(roles)}"
     if len(places) < len(roles):
-        raise InputError(
-            f"{origin} has {len(places)} columns with values, and needs {len(roles)}: "
-            f"{', '.join(roles)}."
-        )
+        raise InputError(f"{origin} has {len(places)} columns with values, and needs {needs}.")
     cells = replace(cells, columns=[cells.columns[place] for place in places])
     titles = [titles[place] for place in places] if titles else []
     if not titles and _starts_with_header(cells, roles):
@@ -109,13 +105,10 @@ def _read_table(source: object, roles: Sequence[str], notes: list[str]) -> Table
         notes.append(f"Columns of {origin} not used: {a_few(unused)}.")
     for role, column in zip(roles, columns, strict=True):
         if role != "delivery" and (row := column.index("").as_py()) >= 0:
-            raise InputError(
-                f"{origin}, line {cells.lines[row]}: the {role} is missing. "
-                f"Each row needs: {', '.join(roles)}."
-            )
-    table = Table(origin, list(roles), columns, cells.lines, DataSettings(), has_keys=False)
-    table.earlier_mark = evident_mark(cells.columns)
-    return table
+            where = f"{origin}, line {cells.lines[row]}"
+            raise InputError(f"{where}: the {role} is missing. Each row needs {needs}.")
+    columns += [cells.columns[place] for place in spare]  # They may show the decimal mark.
+    return Table(origin, list(roles), columns, cells.lines, DataSettings(), has_keys=False)
 
 
 def read_cells(source: object, roles: Sequence[str], notes: list[str]) -> tuple[Cells, list[str]]:
@@ -123,28 +116,25 @@ def read_cells(source: object, roles: Sequence[str], notes: list[str]) -> tuple[
     origin = str(source) if isinstance(source, Path) else "network.file"
     if isinstance(source, Path):
         content = read_bytes(source)
-        if (form := form_of(content, origin)) == PARQUET:
+        if content.startswith(PARQUET):
             source = read_parquet(content, origin)
-        elif form == ZIP:
+        elif content.startswith(ZIP):
             return _without_titles(read_sheet(content, origin, None, None)[0], notes), []
         elif roles == _EDGE and (edges := unusual_edges(decode(content, origin), source, notes)):
             source = edges
         else:
             separator, text = find_separator(decode(content, origin), None)
             return _without_titles(split_text(text, origin, separator), notes), []
-    if not isinstance(source, pd.DataFrame | np.ndarray | list | tuple):
-        raise InputError(
-            f"network.file must be a path, or a table with the columns {', '.join(roles)}. "
-            f"It is of type {type(source).__name__}."
-        )
     try:
+        if not isinstance(source, pd.DataFrame | np.ndarray | list | tuple):
+            raise TypeError(f"it is of type {type(source).__name__}")
         frame = pd.DataFrame(source)
     except (TypeError, ValueError) as error:
-        raise InputError(f"network.file is no table of {', '.join(roles)}: {error}") from error
+        raise InputError(f"{origin} is no path or table of {', '.join(roles)}: {error}.") from error
     if frame.shape[1] < len(roles) and not frame.empty and frame.index.name is not None:
         frame = frame.reset_index()
     rows = frame.astype(str).where(frame.notna(), "").to_numpy().tolist()
-    return from_rows(origin, rows).without_empty_rows(), list(map(str, frame.columns))
+    return from_rows(origin, rows), list(map(str, frame.columns))
 
 
 def _without_titles(cells: Cells, notes: list[str]) -> Cells:

@@ -10,6 +10,7 @@ import numpy as np
 
 from rootmesh.core.data.moments import Moments, combine
 from rootmesh.topologies.arrays import Bools, Floats
+from rootmesh.topologies.names import a_few
 
 _LEAST_ROWS = 10
 _TAIL = 5
@@ -18,23 +19,20 @@ _STRETCH = 3.0
 """The empty stretch, in multiples of the range of the readings before it."""
 _LONE_SHARE = 0.3
 _LONE_DEVIATIONS = 15.0
-_SHOWN = 3
 
 
 def inliers(rising: Floats) -> Bools:
     """Which of these values, sorted along the last axis, are not far apart from the rest."""
-    if rising.shape[-1] < _LEAST_ROWS:
-        return np.ones(rising.shape, bool)
     return (rising >= -_last_inlier(-rising[..., ::-1])) & (rising <= _last_inlier(rising))
 
 
 @np.errstate(over="ignore")
 def _last_inlier(rising: Floats) -> Floats:
-    tail = rising.shape[-1] // _TAIL
+    tail = rising.shape[-1] // _TAIL if rising.shape[-1] >= _LEAST_ROWS else 0
     upper = rising[..., -tail - 1 :]
     reach = upper[..., :-1] - rising[..., tail, None]
     apart = (np.diff(upper) > _STRETCH * reach) & (reach > 0)
-    return np.asarray(np.where(apart, upper[..., :-1], np.inf).min(axis=-1, keepdims=True))
+    return np.asarray(upper[..., :-1].min(axis=-1, keepdims=True, where=apart, initial=np.inf))
 
 
 def outlier_notes(
@@ -63,11 +61,10 @@ def outlier_notes(
             share = shares[beyond].sum()
         if beyond.any():
             worst = np.flatnonzero(beyond)[np.argsort(-distances[beyond], kind="stable")]
-            cases = [f"{extremes[i]:g} at agent {names[int(held[i])]}" for i in worst[:_SHOWN]]
-            more = f" and others at {len(worst) - _SHOWN:,} more" if len(worst) > _SHOWN else ""
+            cases = [f"{extremes[i]:g} at agent {names[int(held[i])]}" for i in worst]
             notes.append(
                 f"Wild readings make up {min(share, 1):.0%} of the variance of {title}: "
-                f"{', '.join(cases)}{more}. If they are faults, remove them or list them in "
+                f"{a_few(cases, shown=3)}. If they are faults, remove them or list them in "
                 f"`missing`, as in missing = [{float(extremes[worst[0]])!r}]."
             )
     return notes

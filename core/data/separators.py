@@ -3,13 +3,12 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 
 from rootmesh.core.data.numerals import SPREADSHEET_ERRORS, is_number
 
 SAMPLE_ROWS = 200
-_SAMPLE_CHARACTERS = 200_000
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _ERRORS = "|".join(map(re.escape, SPREADSHEET_ERRORS))
 SIGNED = re.compile(rf"^ *(?!{_ERRORS})(?:#|%|//).*", re.MULTILINE | re.IGNORECASE)
@@ -22,9 +21,7 @@ def blank_comments(text: str) -> str:
 
 def sample_lines(text: str) -> list[str]:
     """The first lines that are not blank."""
-    end = text.find("\n", _SAMPLE_CHARACTERS)
-    lines = (text if end < 0 else text[:end]).split("\n")
-    return list(islice((line for line in lines if line.strip()), SAMPLE_ROWS))
+    return list(islice(filter(str.strip, text.split("\n")), SAMPLE_ROWS))
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -56,9 +53,14 @@ def find_separator(text: str, decimal: str | None) -> tuple[str, str]:
 
 
 def _separator_of(lines: list[str], decimal: str | None, spaces: bool = True) -> str | None:
-    for separator in "\t;|":
+    # A tab may only indent a line of fields that spaces separate.
+    if _divides([line.strip() if " " in line.strip() else line for line in lines], "\t"):
+        # Tabs that only pad the columns vary in number, while the words do not.
+        by_tabs = {len(split_line(line, "\t")) for line in lines}
+        return " " if len(by_tabs) > 1 == len({len(line.split()) for line in lines}) else "\t"
+    for separator in ";|":
         if _divides(lines, separator):
-            return " " if separator == "\t" and _tabs_align(lines) else separator
+            return separator
     quoted = any('"' in line for line in lines)
     if (decimal != "," or quoted) and _divides(lines, ",") and not _spaces_fit_better(lines):
         return ","
@@ -66,15 +68,7 @@ def _separator_of(lines: list[str], decimal: str | None, spaces: bool = True) ->
 
 
 def _divides(lines: list[str], separator: str) -> bool:
-    if separator == "\t":  # A tab may only indent a line of fields that spaces separate.
-        lines = [line.strip() if " " in line.strip() else line for line in lines]
     return 2 * sum(len(split_line(line, separator)) > 1 for line in lines) > len(lines)
-
-
-def _tabs_align(lines: list[str]) -> bool:
-    """Whether tabs only pad the columns, so that their number means nothing."""
-    by_tabs = {len(split_line(line, "\t")) for line in lines}
-    return len(by_tabs) > 1 and len({len(line.split()) for line in lines}) == 1
 
 
 def _spaces_fit_better(lines: list[str]) -> bool:
@@ -97,7 +91,11 @@ def single_spaced(text: str, width: int | None) -> str:
     """
     text = re.sub(" # .*", "", text.replace("\t", " "))
     lines = sample_lines(text)
-    lines = [line for n, line in enumerate(lines, 1) if 2 * n > len(lines) or _mostly_numbers(line)]
+    half = len(lines) // 2  # Lines above this may be titles, unless they are mostly numbers.
+    top = [
+        line for line in lines[:half] if 2 * sum(map(is_number, line.split())) > len(line.split())
+    ]
+    lines = top + lines[half:]
     if indent := min((len(line) - len(line.lstrip(" ")) for line in lines), default=0):
         text = re.sub(rf"(?m)^ {{1,{indent}}}", "", text)
     filled = {len(split_line(line, " ")) for line in lines}
@@ -106,21 +104,9 @@ def single_spaced(text: str, width: int | None) -> str:
         return text
     complete = width if width is not None and width in spaced else max(filled, default=0)
     has_numbers = any(is_number(field) for line in lines for field in line.split())
-    for line in islice(_padded_lines(text), SAMPLE_ROWS):
+    padded = (line for line in text.split("\n") if line[:1] == " " or "  " in line.rstrip())
+    for line in islice(padded, SAMPLE_ROWS):
         fields = split_line(line, " ")
         if len(fields) >= complete and (any(map(is_number, fields)) or not has_numbers):
             return re.sub(r"(?m)^ | $", "", re.sub(" {2,}", " ", text))
     return text
-
-
-def _mostly_numbers(line: str) -> bool:
-    """Whether a line near the top is surely no title."""
-    fields = line.split()
-    return 2 * sum(map(is_number, fields)) > len(fields)
-
-
-def _padded_lines(text: str) -> Iterator[str]:
-    """The lines with a space at the start, or two between fields."""
-    text = f"\n{text}\n"
-    for padding in re.finditer(r"\n .*|  \S.*", text):
-        yield text[text.rfind("\n", 0, padding.start() + 1) + 1 : padding.end()]

@@ -9,18 +9,14 @@ from numpy.typing import NDArray
 from rootmesh.core.data import choice
 from rootmesh.core.data.columns import Table, without_gaps
 from rootmesh.core.data.tables import read_pieces
-from rootmesh.core.data.totals import refuse_sums
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
+from rootmesh.topologies.arrays import Floats
 
 
 class Stack:
     def __init__(
-        self,
-        sources: object,
-        settings: DataSettings,
-        targets: Sequence[str] | None,
-        own: bool = False,
+        self, sources: object, settings: DataSettings, targets: Sequence[str] | None, own: bool
     ) -> None:
         """`sources` is one table or a dict of them. If `targets` is None, no numbers are read."""
         self.columns: list[str] = []
@@ -30,6 +26,7 @@ class Stack:
         self.unused: dict[str, str] = {}
         self._settings, self._targets, self._own, self._first = settings, targets, own, ""
         self._spellings: dict[str, int] = {}
+        self._column = settings.agent_column
         # Unlike a list of arrays, these grow in place and need no second copy at the end.
         self._numbers, self._codes = bytearray(), bytearray()
         for name, source in sources.items() if isinstance(sources, dict) else [("", sources)]:
@@ -54,14 +51,13 @@ class Stack:
             self.skipped[name] += table.skipped
             self.notes += table.notes
             # A node's own file need not say whose it is.
-            if (column := settings.agent_column) and (not self._own or table.has(column)):
-                spellings, codes = table.spellings(column)
+            if self._column and (not self._own or table.has(self._column)):
+                spellings, codes = table.spellings(self._column)
                 places = [self._spellings.setdefault(s, len(self._spellings)) for s in spellings]
                 self._codes += np.array(places, np.int32)[codes].tobytes()
         if self.columns and table.unit == "line" and len(table):
-            refuse_sums(
-                np.frombuffer(self._numbers, offset=start).reshape(-1, len(self.columns)), table
-            )
+            rows = np.frombuffer(self._numbers, offset=start).reshape(-1, len(self.columns))
+            refuse_sums(rows, table)
 
     def _line_up(self, table: Table, targets: Sequence[str]) -> None:
         columns = choice.used_columns(table, self._settings, targets)
@@ -76,11 +72,21 @@ class Stack:
         codes = np.frombuffer(self._codes, np.int32)
         codes[:] = places.astype(np.int32)[codes]
         if len(codes) and not labels:
-            raise InputError(
-                f"The data names no agent in its column {self._settings.agent_column!r}."
-            )
+            raise InputError(f"The data names no agent in its column {self._column!r}.")
         # This is what merged cells and pivot tables become when they are saved as text.
         if 1 < np.count_nonzero(codes >= 0) == len(labels) < len(codes) / 2 and codes[0] >= 0:
             np.maximum.accumulate(codes, out=codes)
             self.notes.append("Each agent is named once, and was given the unnamed rows below.")
         return labels, codes
+
+
+def refuse_sums(rows: Floats, last_piece: Table) -> None:
+    """Refuse a last row that is the sum of those above. In one short column that may be chance."""
+    sums = np.array([np.nansum(column) for column in rows[:-1].T])
+    greatest = np.array([np.fmax.reduce(abs(column), initial=0) for column in rows[:-1].T])
+    totals = (abs(rows[-1]) > 2 * greatest) & np.isclose(sums, rows[-1], rtol=1e-4, atol=0)
+    if (totals.sum() > 1 and len(rows) > 5) or (totals.all() and len(rows) > 20):
+        raise InputError(
+            f"{last_piece.where(-1)}: this row holds the totals of the rows above, not a reading. "
+            "Delete it."
+        )

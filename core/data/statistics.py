@@ -1,11 +1,11 @@
 """What the coordinator learns about the data: statistics of columns, and never rows."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
 
-from rootmesh.core.data.accounting import pool_accounts
 from rootmesh.core.data.local_rows import LocalRows
 from rootmesh.core.data.moments import NO_VALUES, Moments, combine, measure
 from rootmesh.core.data.outliers import inliers, outlier_notes
@@ -35,9 +35,9 @@ class ColumnStatistics(Struct, frozen=True):
     """What became of every line and column, as plain values."""
 
 
-def summarise(local: LocalRows, agents: Sequence[int] | Ints | None = None) -> Record:
+def summarise(local: LocalRows, agents: Ints | None = None) -> Record:
     """A block's answer, for all or some of its agents. None depends on who shares its block."""
-    places = np.arange(len(local.rows)) if agents is None else np.asarray(agents, np.int64)
+    places = np.arange(len(local.rows)) if agents is None else agents
     sizes = np.array([len(local.rows[agent]) for agent in places], np.int64)
     every = np.tile(NO_VALUES, (1, len(sizes), len(local.columns)))
     typical = every.copy()
@@ -67,10 +67,11 @@ def summarise(local: LocalRows, agents: Sequence[int] | Ints | None = None) -> R
 
 
 def pool(answers: list[Record], names: Sequence[str]) -> ColumnStatistics:
-    """Pool the blocks' summaries. `names` are the agents of those blocks, in order."""
+    """Pool the blocks' summaries. `names` are those of all agents."""
     counts = np.concatenate([answer["sizes"] for answer in answers])
     left_out = np.concatenate([answer["left_out"] for answer in answers])
     columns = _common_columns(answers, names)
+    names = [names[agent] for answer in answers for agent in answer["agents"].tolist()]
     accounting, notes = pool_accounts(answers, columns)
     if not counts.any():
         gaps = accounting["gaps"]
@@ -98,23 +99,45 @@ def pool(answers: list[Record], names: Sequence[str]) -> ColumnStatistics:
     )
 
 
+def pool_accounts(answers: list[Record], columns: list[str]) -> tuple[Record, list[str]]:
+    """What became of every line and column, stored or live: as values, and in sentences."""
+    used, left_out = (sum(int(a[key].sum()) for a in answers) for key in ("sizes", "left_out"))
+    totals = np.sum([[0] * len(columns), *(a["gaps"] for a in answers if a["left_out"].any())], 0)
+    gaps = dict(zip(columns, totals.tolist(), strict=True))
+    # Blocks that share a table all report it, under one name.
+    tables = {name: lines for answer in answers for name, lines in answer["skipped"].items()}
+    lines = dict(sorted(sum(map(Counter, tables.values()), Counter[str]()).items()))
+    unused = {name: why for answer in answers for name, why in answer["unused"].items()}
+
+    notes = [f"Rows used: {used:,}, with none left out."]
+    if worst := (+Counter(gaps)).most_common():
+        notes = [
+            f"Rows used: {used:,}. Left out for a gap: {left_out:,}, most often in {worst[0][0]}.",
+            f"Gaps by column: {a_few([f'{name} {count:,}' for name, count in worst])}.",
+        ]
+    if set(lines) - {"header"}:
+        counts = ", ".join(f"{reason} {count:,}" for reason, count in lines.items())
+        notes.append(f"Other lines, not used: {counts}.")
+    for reason in sorted(set(unused.values())):
+        names = [name for name in unused if unused[name] == reason]
+        notes.append(f"Columns not used, since they {reason}: {a_few(names)}.")
+    rows = {"rows_used": used, "rows_with_gaps": left_out, "gaps": gaps}
+    return rows | {"other_lines": lines, "unused_columns": unused}, notes
+
+
 def account(names: Sequence[str]) -> Inquiry[tuple[Record, list[str]]]:
-    """What became of the lines and columns of the present agents: as values, and in sentences."""
-    answers = [answer for answer in (yield Ask("account")) if len(answer["agents"])]
+    """The same for the stored rows of the agents that are present."""
+    answers = yield Ask("account")
     if not any(answer["sizes"].any() for answer in answers):
         return {"rows_used": 0}, ["Rows used: 0."]
-    pooled = pool(answers, [names[agent] for a in answers for agent in a["agents"].tolist()])
+    pooled = pool(answers, names)
     return pooled.accounting, pooled.notes
 
 
 def _common_columns(answers: list[Record], names: Sequence[str]) -> list[str]:
-    firsts = np.cumsum([0, *(len(answer["sizes"]) for answer in answers)]).tolist()
     # A block of empty files cannot know which columns hold numbers.
-    known = [
-        (names[first], answer["columns"])
-        for first, answer in zip(firsts, answers, strict=False)
-        if answer["sizes"].any() or answer["left_out"].any()
-    ]
+    having = (a for a in answers if a["sizes"].any() or a["left_out"].any())
+    known = [(names[int(answer["agents"][0])], answer["columns"]) for answer in having]
     if not known:
         raise InputError("The data has no rows for these agents. Check `data` and `agent_column`.")
     agent, columns = known[0]
@@ -142,8 +165,6 @@ def _agent_notes(counts: Ints, left_out: Ints, names: Sequence[str]) -> list[str
     typical = int(np.median(seen))
     stray = np.flatnonzero((seen > 0) & (seen <= min(_STRAY_ROWS, typical // _STRAY_RATIO)))
     if len(stray):
-        notes.append(
-            f"Agents with at most {_STRAY_ROWS} rows where most have about {typical:,}, so perhaps "
-            f"stray names: {a_few(names, stray)}."
-        )
+        few = f"at most {_STRAY_ROWS} rows where most have about {typical:,}"
+        notes.append(f"Agents with {few}, so perhaps stray names: {a_few(names, stray)}.")
     return notes

@@ -17,6 +17,7 @@ from bs4.dammit import EncodingDetector, UnicodeDammit
 from rootmesh.core import limits
 from rootmesh.core.errors import InputError
 
+PARQUET, ZIP, _OLD_OFFICE = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _LEAST_LINES = 500
 """A piece has a cost for each column, so those of a wide table must be longer."""
@@ -33,6 +34,11 @@ def opened(path: Path) -> Iterator[io.BufferedReader]:
             if opener:  # Seeking unpacks without keeping anything.
                 check_size(path, file.seek(limits.FILE_BYTES + 1))
                 file.seek(0)
+            if file.peek(4).startswith(_OLD_OFFICE):
+                raise InputError(
+                    f"{path} is a workbook in Excel's old .xls format, or one with a password. "
+                    "Save it as xlsx or CSV, without a password."
+                )
             yield file
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Check the path.") from None
@@ -101,10 +107,9 @@ def text_pieces(
 
 def decode(content: bytes, origin: str, encoding: str | None = None) -> str:
     """The text, with plain line ends and one NUL for each run of them."""
-    if not content:
-        return ""
     known = [encoding] if encoding else []
-    text = UnicodeDammit(content, known, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    dammit = UnicodeDammit(content, known, user_encodings=["utf-8", "cp1252"])
+    text = (content and dammit.unicode_markup) or ""
     # Joined files keep their inner byte-order marks, and DOS programs end with Ctrl-Z.
     text = text.replace("\ufeff", "").rstrip("\x1a")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rootmesh.core.data.accounting import pool_accounts
 from rootmesh.core.data.duplicates import row_sums
+from rootmesh.core.data.statistics import pool_accounts
 from rootmesh.core.orders import Ask, Inquiry, Record
 from rootmesh.core.problems.pca_rows import HeldRows
 from rootmesh.core.scenario import PcaSettings, Scenario
@@ -96,7 +96,7 @@ class FollowedRows(HeldRows):
             "gaps": sum((feed.gaps.get(place, none) for feed, place in shares), none),
             "skipped": {name: dict(table.other_lines()) for name, table in tables.items()},
             "unused": {name: why for t in tables.values() for name, why in t.unused.items()},
-            "new_logs": {name: stream.restarts for name, stream in streams.items()},
+            "new_logs": {name: stream.place.restarts for name, stream in streams.items()},
             "short": [s.origin for s in streams.values() if s.catching_up and not s.closed],
         }
 

@@ -1,20 +1,19 @@
 """Reading the inputs of a model from a table of new rows."""
 
 import re
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from msgspec import structs
 
-from rootmesh.core.data.columns import Table
-from rootmesh.core.data.tables import read_table
-from rootmesh.core.data.text import decode, read_bytes
+from rootmesh.core.data.tables import PIECE_BYTES, read_pieces
+from rootmesh.core.data.text import ZIP, opened, text_pieces
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
 from rootmesh.topologies.arrays import Floats, Ints
 
 _NO_VALUES = re.compile(r'[\s,;|"]*')
-_WORKBOOK = b"PK\x03\x04"
 
 
 def read_inputs(source: object, inputs: list[str], reading: DataSettings) -> Floats:
@@ -22,7 +21,8 @@ def read_inputs(source: object, inputs: list[str], reading: DataSettings) -> Flo
 
     A table without a header holds either the inputs alone or all columns of the training data.
     """
-    table = read_table(source, structs.replace(reading, names=None), inputs)
+    pieces = read_pieces(source, structs.replace(reading, names=None), inputs, "the data")
+    table = next(pieces)
     width = len(table.names)
     if not width:
         raise InputError(f"{table.origin} is empty.")
@@ -30,29 +30,30 @@ def read_inputs(source: object, inputs: list[str], reading: DataSettings) -> Flo
     if width == len(inputs) and table.names in numbered and set(table.names) != set(inputs):
         inputs = table.names
     elif reading.names and len(reading.names) == width and not all(map(table.has, inputs)):
-        table = read_table(source, reading, inputs)
-    values = table.numbers(inputs)
+        table = next(pieces := read_pieces(source, reading, inputs, "the data"))
+    parts = [(piece.numbers(inputs), piece.lines) for piece in chain([table], pieces)]
+    values, lines = map(np.concatenate, zip(*parts, strict=True))
     if not isinstance(source, str | Path) or table.unit != "line":
-        return values
-    places = table.lines.searchsorted(_empty_rows(Path(source), table))
+        return np.asarray(values)
+    places = lines.searchsorted(_empty_rows(Path(source), lines, width, reading.encoding))
     return np.insert(values, places, np.nan, axis=0)
 
 
-def _empty_rows(path: Path, table: Table) -> Ints:
+def _empty_rows(path: Path, rows: Ints, width: int, encoding: str | None) -> Ints:
     """The lines of rows that have no value at all. The table reader passes over them, but
     predictions must line up with the user's rows."""
-    content = read_bytes(path)
-    if content.startswith(_WORKBOOK):
-        spanned = np.arange(table.lines.min(initial=1 << 30), table.lines.max(initial=0))
-        return np.setdiff1d(spanned, table.lines)
-    lines = decode(content, table.origin, None).rstrip(" \n").split("\n")
-    first = int(table.lines[0]) - 1 if len(table) else len(lines)
-    while first and _NO_VALUES.fullmatch(lines[first - 1]):
-        first -= 1
-    # A blank line is how a table of one column writes a gap. Elsewhere it is only spacing.
-    numbers = [
-        number
-        for number, line in enumerate(lines[first:], first + 1)
-        if _NO_VALUES.fullmatch(line) and (line.strip(" ") or len(table.names) == 1)
-    ]
-    return np.array(numbers, np.int64)
+    found, header, end = [], 0, 0
+    first = rows[0] if len(rows) else np.inf
+    with opened(path) as file:
+        if file.peek(4).startswith(ZIP):
+            return np.setdiff1d(np.arange(rows.min(initial=1 << 30), rows.max(initial=0)), rows)
+        pieces = text_pieces(file, str(path), encoding, PIECE_BYTES)
+        lines = (line for text, _ in pieces for line in text.removesuffix("\n").split("\n"))
+        for number, line in enumerate(lines, 1):
+            end = number if line.strip(" ") else end
+            if not _NO_VALUES.fullmatch(line):
+                header = number if number < first else header
+            # A blank line is how a table of one column writes a gap. Elsewhere it is only spacing.
+            elif line.strip(" ") or width == 1:
+                found.append(number)
+    return np.array([number for number in found if header < number <= end], np.int64)

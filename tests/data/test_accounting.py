@@ -5,6 +5,8 @@ import io
 import tracemalloc
 import unicodedata
 import zipfile
+import zlib
+from argparse import Namespace
 
 import numpy as np
 import openpyxl
@@ -17,11 +19,16 @@ from numpy.testing import assert_array_equal
 from reading import agent_names, rows_for
 
 import rootmesh
+from rootmesh.commands import node
+from rootmesh.coordinator.checkpoints import difference, run_settings
 from rootmesh.core import limits
 from rootmesh.core.data import stacking, tables, text
 from rootmesh.core.data.statistics import pool, summarise
 from rootmesh.core.errors import InputError
-from rootmesh.core.scenario import NetworkSettings, PcaSettings, Scenario
+from rootmesh.core.faults import crashes
+from rootmesh.core.packing import pack
+from rootmesh.core.regression import queries
+from rootmesh.core.scenario import DataSettings, NetworkSettings, PcaSettings, Scenario
 
 ROWS = np.random.default_rng(0).normal(size=(60, 3)).round(2)
 TABLE = pd.DataFrame(ROWS, columns=["wind", "gust", "temp"])
@@ -302,6 +309,26 @@ def test_both_encodings_of_an_accent_name_one_agent(tmp_path):
     )
 
 
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_checkpoints_faults_and_nodes_may_spell_an_accent_either_way(form, monkeypatch):
+    names = ["Bern", "Genève", "Zürich"]
+    spelled = [unicodedata.normalize(form, name) for name in names]
+    crash = {"kind": "crash", "agents": spelled[1:], "first": 5}
+    problem = {"kind": "pca", "data": "*.csv"}
+    given = rootmesh.scenario(problem=problem, network={"kind": "ring"}, faults=[crash])
+    assert crashes(given, names)[0].agents.tolist() == [1, 2]
+
+    now = run_settings(given, names)
+    stored = now | {"network.agents": f"3 (names {zlib.crc32(pack(spelled)):08x})"}
+    assert difference(stored, now) is None
+    assert difference(stored, run_settings(given, names[::-1]))[0] == "network.agents"
+
+    monkeypatch.setattr(node, "read_key", lambda path: b"")
+    unset = dict.fromkeys(["advertise", "state", "data", "wait", "bind"])
+    arguments = Namespace(coordinator="127.0.0.1:1", key="key", agent=spelled[2], **unset)
+    assert node._setup(arguments).options.agent == "Zürich"
+
+
 def test_a_table_with_an_agent_column_is_read_once(tmp_path, monkeypatch):
     (path := tmp_path / "all.csv").write_text(csv(led_by(site=SITES)))
     reads = []
@@ -349,3 +376,13 @@ def test_a_packed_file_past_the_limit_is_refused_without_keeping_it(tmp_path, mo
             rows_for(scenario(path), "a", range(1), None)
 
     assert peak(refused) < 10**6
+
+
+def test_inputs_for_predictions_are_read_in_pieces(tmp_path, monkeypatch, peak):
+    for module in tables, queries:
+        monkeypatch.setattr(module, "PIECE_BYTES", 1 << 16)
+    header, body = csv(led_by(remark=["calm " * 60] * 60)).split("\n", 1)
+    (path := tmp_path / "t.csv").write_text(f"{header}\n" + f"{body},,,\n" * 300)
+    values = queries.read_inputs(path, ["wind"], DataSettings())
+    assert_array_equal(values[:, 0], [*ROWS[:, 0], np.nan] * 300)
+    assert peak(lambda: queries.read_inputs(path, ["wind"], DataSettings())) < len(body) * 150

@@ -12,15 +12,18 @@ from rootmesh.core.orders import Record
 from rootmesh.core.packing import pack, unpack
 
 
-def answer(rows, columns="xyz"):
+def answer(rows, columns="xyz", first=0):
     gaps = np.zeros((len(rows), rows[0].shape[1]), int)
     local = LocalRows(list(columns)[: gaps.shape[1]], rows, np.zeros(len(rows), int), gaps)
+    local = msgspec.structs.replace(local, first_agent=first)
     return unpack(pack(summarise(local)), Record)
 
 
 def statistics(rows, cuts=()):
     blocks = pairwise([0, *cuts, len(rows)])
-    return pool([answer(rows[a:b]) for a, b in blocks], [f"n{i}" for i in range(len(rows))])
+    return pool(
+        [answer(rows[a:b], first=a) for a, b in blocks], [f"n{i}" for i in range(len(rows))]
+    )
 
 
 def test_pooling_is_exact_however_agents_are_packed():
@@ -41,11 +44,11 @@ def test_pooling_is_exact_however_agents_are_packed():
 
 def test_blocks_must_agree_on_their_columns():
     with pytest.raises(InputError, match="Agent a has the columns x, y, but agent b has y, x"):
-        pool([answer([np.eye(2)], "xy"), answer([np.eye(2)], "yx")], "ab")
+        pool([answer([np.eye(2)], "xy"), answer([np.eye(2)], "yx", 1)], "ab")
 
 
 def test_a_block_of_empty_files_has_no_say_on_columns():
-    pooled = pool([answer([np.empty((0, 0))]), answer([np.eye(2)])], "ab")
+    pooled = pool([answer([np.empty((0, 0))]), answer([np.eye(2)], first=1)], "ab")
     assert (pooled.columns, pooled.mean.tolist()) == (["x", "y"], [0.5, 0.5])
 
 
