@@ -75,10 +75,8 @@ def _counts(table: Table, name: str, is_input: bool) -> bool:
     steps = steps[steps != 0] if clock else steps  # Several rows may have one time.
     against = len(steps) - max(np.sum(steps > 0), np.sum(steps < 0))
     # A logger that restarts goes back, but not as often as the hour of the day does.
-    least, restarts = (
-        (_LEAST_STEPS, len(steps) / 10) if titled else (_LEAST_UNTITLED, 1 + len(steps) / 100)
-    )
-    if len(steps) < least or against > restarts:
+    restarts = len(steps) / 10 if titled else 1 + len(steps) / 100
+    if len(steps) < (_LEAST_STEPS if titled else _LEAST_UNTITLED) or against > restarts:
         return False
     if titled or table.is_array:
         return titled
@@ -106,17 +104,8 @@ def check_wide(table: Table, used: Sequence[str]) -> None:
         )
 
 
-def check_alike(first: str, columns: list[str], other: str, others: list[str]) -> None:
-    ours, theirs = ({name.casefold(): name for name in side} for side in (columns, others))
-    if odd := [(ours | theirs)[name] for name in sorted(ours.keys() ^ theirs.keys())]:
-        raise InputError(
-            f"{first} and {other} differ in their columns of numbers: only one has "
-            f"{a_few(odd)}. List those to use in `columns`, or give them all `names`."
-        )
-
-
 def unused_columns(table: Table, used: Sequence[str]) -> dict[str, str]:
-    """Why each other column is not used. It may hold numbers with units attached."""
+    """Why each other column is not used."""
     taken = {table.place(name) for name in wanted_names(table.settings, used) if table.has(name)}
     listed = table.settings.columns is not None
     numeric = [] if listed else table.numeric_names()

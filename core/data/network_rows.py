@@ -152,10 +152,8 @@ def _starts_with_header(cells: Cells, roles: Sequence[str]) -> bool:
     if not all(worded[: len(roles)]):
         # pandas numbers the columns of a table that has no titles, and leaves the index untitled.
         return first == ["", *map(str, range(len(first) - 1))]
-    below = {
-        cell for column in cells.columns[: len(roles)] for cell in column[1:].unique().tolist()
-    }
-    if below.intersection(filter(None, first[: len(roles)])):
+    below = (column[1:].unique().tolist() for column in cells.columns[: len(roles)])
+    if any(map(set(filter(None, first[: len(roles)])).intersection, below)):
         return False
     if roles != _EDGE or None not in _titled(first, roles):
         return True

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rootmesh.core.data.moments import Moments, combine
 from rootmesh.topologies.arrays import Bools, Floats
 from rootmesh.topologies.names import a_few
 
@@ -36,23 +35,22 @@ def _last_inlier(rising: Floats) -> Floats:
 
 
 def outlier_notes(
-    every: Moments, typical: Moments, columns: Sequence[str], names: Sequence[str]
+    every: Floats, pooled: Floats, rest: Floats, columns: Sequence[str], names: Sequence[str]
 ) -> list[str]:
-    pooled, rest = combine(every), combine(typical)
+    """From the moments of each agent, of all rows pooled, and of the pooled inliers."""
     notes = []
     for column, title in enumerate(columns):
-        count, squares = pooled.counts[column], pooled.squares[column]
+        count, mean, squares, _, _ = pooled[:, column]
         if count < _LEAST_ROWS or squares == 0:
             continue
-        held = np.flatnonzero(every.counts[:, column])
-        low, high = every.minima[held, column], every.maxima[held, column]
-        mean = pooled.means[column]
+        held = np.flatnonzero(every[0, :, column])
+        _, _, _, low, high = every[:, held, column]
         extremes = np.where(high - mean > mean - low, high, low)
         distances = np.abs(extremes - mean)
 
-        floor, ceiling = rest.minima[column], rest.maxima[column]
+        _, _, inlier_squares, floor, ceiling = rest[:, column]
         beyond = np.maximum(floor - extremes, extremes - ceiling) > ceiling - floor
-        share = 1 - rest.squares[column] / squares
+        share = 1 - inlier_squares / squares
         if share < _LONE_SHARE or not beyond.any():
             # An agent with few rows cannot tell by itself, but one reading can stand out from all.
             shares = distances**2 * count / (count - 1) / squares

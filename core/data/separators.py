@@ -2,9 +2,9 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
+from statistics import multimode
 
 from rootmesh.core.data.numerals import SPREADSHEET_ERRORS, is_number
 
@@ -35,8 +35,7 @@ def split_line(line: str, separator: str) -> list[str]:
 
 def commonest(counts: Iterable[int]) -> int:
     """The most frequent count, and the greatest of them in a tie."""
-    tally = Counter(counts)
-    return max(tally, key=lambda count: (tally[count], count), default=1)
+    return max(multimode(counts), default=1)
 
 
 def find_separator(text: str, decimal: str | None) -> tuple[str, str]:

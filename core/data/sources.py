@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 
-import numpy as np
-
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings, PcaSettings, Scenario
 from rootmesh.topologies.names import a_few, composed, ordered
@@ -39,7 +37,7 @@ def find_sources(settings: DataSettings, scenario_folder: str) -> object:
     if isinstance(data, str | os.PathLike):
         awaited = isinstance(settings, PcaSettings) and settings.follow
         return _find_files(folder, os.fspath(data), awaited)
-    if isinstance(data, np.ndarray) and data.ndim == 3:
+    if getattr(data, "ndim", None) == 3:
         data = list(data)
     if isinstance(data, Mapping | list | tuple) and not data:
         raise InputError("`data` is empty. Give a table for each agent.")

@@ -12,6 +12,7 @@ from rootmesh.core.data.tables import read_pieces
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
 from rootmesh.topologies.arrays import Floats
+from rootmesh.topologies.names import a_few
 
 
 class Stack:
@@ -63,9 +64,14 @@ class Stack:
         columns = choice.used_columns(table, self._settings, targets)
         if not self._numbers:
             self.columns, self._first = columns, table.origin
-        if len(table):
-            choice.check_alike(self._first, self.columns, table.origin, columns)
-            self.unused |= choice.unused_columns(table, columns)
+        ours, theirs = ({n.casefold(): n for n in side} for side in (self.columns, columns))
+        odd = [(ours | theirs)[name] for name in sorted(ours.keys() ^ theirs.keys())]
+        if odd and len(table):
+            raise InputError(
+                f"{self._first} and {table.origin} differ in their columns of numbers: only one "
+                f"has {a_few(odd)}. List those to use in `columns`, or give them all `names`."
+            )
+        self.unused |= choice.unused_columns(table, columns) if len(table) else {}
 
     def _labels(self) -> tuple[list[str], NDArray[np.int32]]:
         labels, places = without_gaps(list(self._spellings), self._settings)

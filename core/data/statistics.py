@@ -1,4 +1,8 @@
-"""What the coordinator learns about the data: statistics of columns, and never rows."""
+"""What the coordinator learns about the data: statistics of columns, and never rows.
+
+Moments are stacked along an array's first axis: count, mean, sum of squared distances from the
+mean, minimum and maximum.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,13 +11,13 @@ import numpy as np
 from msgspec import Struct
 
 from rootmesh.core.data.local_rows import LocalRows
-from rootmesh.core.data.moments import NO_VALUES, Moments, combine, measure
 from rootmesh.core.data.outliers import inliers, outlier_notes
 from rootmesh.core.errors import InputError
 from rootmesh.core.orders import Ask, Inquiry, Record
-from rootmesh.topologies.arrays import Floats, Ints
+from rootmesh.topologies.arrays import Bools, Floats, Ints
 from rootmesh.topologies.names import a_few
 
+_NO_VALUES = np.array([0, 0, 0, np.inf, -np.inf])[:, None, None]
 _CELLS_AT_ONCE = 1 << 18
 _STRAY_ROWS = 3
 _STRAY_RATIO = 100
@@ -39,7 +43,7 @@ def summarise(local: LocalRows, agents: Ints | None = None) -> Record:
     """A block's answer, for all or some of its agents. None depends on who shares its block."""
     places = np.arange(len(local.rows)) if agents is None else agents
     sizes = np.array([len(local.rows[agent]) for agent in places], np.int64)
-    every = np.tile(NO_VALUES, (1, len(sizes), len(local.columns)))
+    every = np.tile(_NO_VALUES, (1, len(sizes), len(local.columns)))
     typical = every.copy()
     # Agents with equally many rows are measured together, a few columns at a time to save memory.
     for size in np.unique(sizes[sizes > 0]):
@@ -49,8 +53,8 @@ def summarise(local: LocalRows, agents: Ints | None = None) -> Record:
             part = slice(first, first + step)
             rising = np.array([local.rows[agent].T[part] for agent in places[alike]], order="C")
             rising.sort()
-            every[:, alike, part] = measure(rising, np.ones(rising.shape, bool))
-            typical[:, alike, part] = measure(rising, inliers(rising))
+            every[:, alike, part] = _measure(rising, np.ones(rising.shape, bool))
+            typical[:, alike, part] = _measure(rising, inliers(rising))
     return {
         "columns": local.columns,
         "agents": local.first_agent + places,
@@ -64,6 +68,30 @@ def summarise(local: LocalRows, agents: Ints | None = None) -> Record:
         "every": every,
         "inliers": None if np.array_equal(every[0], typical[0]) else typical,
     }
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _measure(rising: Floats, chosen: Bools) -> Floats:
+    """The moments of the chosen values along the last axis. The middle one must be chosen."""
+    # Measured from one of the values, a large offset costs no digits and a constant is exact.
+    middle, counts = rising[..., rising.shape[-1] // 2], chosen.sum(axis=-1)
+    shifted = rising - middle[..., None]
+    centres = shifted.sum(axis=-1, where=chosen) / counts
+    squares = ((shifted - centres[..., None]) ** 2).sum(axis=-1, where=chosen)
+    minima = rising.min(axis=-1, where=chosen, initial=np.inf)
+    maxima = rising.max(axis=-1, where=chosen, initial=-np.inf)
+    return np.array([counts, middle + centres, squares, minima, maxima])
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _combine(agents: Floats) -> Floats:
+    """The moments of all agents' rows together. Every column must have some."""
+    counts, means, squares, minima, maxima = agents
+    anchor, total = means[np.argmax(counts[:, 0])], counts.sum(axis=0)
+    shifted = np.where(counts > 0, means - anchor, 0.0)
+    centre = (counts * shifted).sum(axis=0) / total
+    squares = (squares + counts * (shifted - centre) ** 2).sum(axis=0)
+    return np.array([total, anchor + centre, squares, minima.min(axis=0), maxima.max(axis=0)])
 
 
 def pool(answers: list[Record], names: Sequence[str]) -> ColumnStatistics:
@@ -81,9 +109,9 @@ def pool(answers: list[Record], names: Sequence[str]) -> ColumnStatistics:
             f"has the most, {gaps[worst]:,}. Leave it out of `columns`, or check `missing`."
         )
     every, typical = (_moments(answers, key, len(columns)) for key in ("every", "inliers"))
-    pooled = combine(every)
-    for column in np.flatnonzero(~np.isfinite(pooled.squares)):
-        value = max(pooled.minima[column], pooled.maxima[column], key=abs)
+    count, mean, squares, minimum, maximum = pooled = _combine(every)
+    for column in np.flatnonzero(~np.isfinite(squares)):
+        value = max(minimum[column], maximum[column], key=abs)
         raise InputError(
             f"Column {columns[column]!r} holds {float(value)!r}, which is too large to square. "
             "Rescale the column, or list the value in `missing`."
@@ -92,11 +120,9 @@ def pool(answers: list[Record], names: Sequence[str]) -> ColumnStatistics:
     if (more := len(from_files) - _FILE_NOTES_SHOWN) > 0:
         from_files[_FILE_NOTES_SHOWN:] = [f"There are {more:,} more such notes on the files."]
     notes += from_files + _agent_notes(counts, left_out, names)
-    notes += outlier_notes(every, typical, columns, names)
-    variance = pooled.squares / pooled.counts
-    return ColumnStatistics(
-        columns, counts, pooled.means, variance, pooled.minima, pooled.maxima, notes, accounting
-    )
+    notes += outlier_notes(every, pooled, _combine(typical), columns, names)
+    variance = squares / count
+    return ColumnStatistics(columns, counts, mean, variance, minimum, maximum, notes, accounting)
 
 
 def pool_accounts(answers: list[Record], columns: list[str]) -> tuple[Record, list[str]]:
@@ -151,10 +177,10 @@ def _common_columns(answers: list[Record], names: Sequence[str]) -> list[str]:
     return list(columns)
 
 
-def _moments(answers: list[Record], key: str, width: int) -> Moments:
+def _moments(answers: list[Record], key: str, width: int) -> Floats:
     parts = [answer["every"] if answer[key] is None else answer[key] for answer in answers]
-    parts = [p if p[0].any() else np.tile(NO_VALUES, (1, p.shape[1], width)) for p in parts]
-    return Moments(*np.concatenate(parts, axis=1))
+    parts = [p if p[0].any() else np.tile(_NO_VALUES, (1, p.shape[1], width)) for p in parts]
+    return np.concatenate(parts, axis=1)
 
 
 def _agent_notes(counts: Ints, left_out: Ints, names: Sequence[str]) -> list[str]:

@@ -12,7 +12,7 @@ from rootmesh.core.data.typed_tables import from_object, read_parquet, read_shee
 from rootmesh.core.errors import InputError
 from rootmesh.core.scenario import DataSettings
 
-PIECE_BYTES = 1 << 21
+PIECE_BYTES = 1 << 19
 
 
 def read_table(source: object, settings: DataSettings, wanted: Sequence[str] = ()) -> Table:
