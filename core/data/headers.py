@@ -128,6 +128,9 @@ class Heading:
         """The table that these rows make. The `last` rows of a file may be footnotes or totals."""
         if last and self.layout.numeric:
             cells = without_end(cells, self.layout, self._settings.missing)
+            if footnotes := [line for line, why in cells.skipped.items() if why == "footnote"]:
+                where = f"The text from line {min(footnotes)} of {cells.origin} on"
+                self.notes.append(f"{where} was taken as a footnote.")
         cells = self._under_first_header(cells)
         self._check_shape(cells)
         return Table(
