@@ -26,7 +26,10 @@ def trial(seed):
     family, began = FAMILIES[seed % len(FAMILIES)], time.process_time()
     result, solution, error = family(np.random.default_rng(seed))
     row = {"seed": seed, "family": family.__name__, "cause": result.cause, "slots": result.slots}
-    row |= {"error": np.nan_to_num(error, nan=np.inf), "seconds": time.process_time() - began}
+    row |= {
+        "error": np.nan_to_num(error, nan=np.inf, posinf=np.inf),
+        "seconds": time.process_time() - began,
+    }
     row |= {"what": result.notes[-1] if result.notes else ""}
     if result.converged and solution is not None:
         off = np.abs(result.estimate - solution)
@@ -61,7 +64,9 @@ def main():
         }
     )
     print(table.round(2).to_string())
-    missed = ~runs.converged & ((runs.family == "convex") | (runs.error <= 1 / 3))
+    missed = ~runs.converged & (
+        (runs.family == "convex") | (runs.family == "rough") & (runs.error <= 1 / 3)
+    )
     shown = ["seed", "family", "what", "cause", "slots", "error", "seconds"]
     print("\nWrongly converged, or not converged though well posed or near:")
     print(runs[runs.wrong | missed][shown].to_string(index=False))

@@ -92,6 +92,34 @@ def test_a_saturated_model_is_not_converged():
     assert not result.converged and "plateau" in result.reason and "sign" not in result.reason
 
 
+DEGENERATE_FITS = {
+    "a step beyond the data": (lambda t, a, k, m: a / (1 + np.exp(k * (m - t))), [1, 2e4, -3e4]),
+    "a peak on one point": (lambda t, a, m, w: a * np.exp(-(((t - m) / w) ** 2)), [9, 0.501, 1e-3]),
+}
+
+
+@pytest.mark.parametrize("name", DEGENERATE_FITS)
+def test_a_degenerate_fit_is_no_flat_set_of_solutions(name):
+    model, start = DEGENERATE_FITS[name]
+    values = 1 + np.sin(TIMES)
+
+    def descent(agents, x, rng):
+        # A complex step gives the derivatives.
+        stepped = (x + 1e-30j * np.eye(3)[:, None]).transpose(2, 0, 1)[..., None]
+        fitted = np.nan_to_num(model(TIMES[agents], *stepped))
+        return 1e30 * ((values[agents] - fitted.real) * fitted.imag).sum(axis=2).T
+
+    assert not simulate(descent, algorithm={"start": start}, slots=1500).converged
+
+
+def test_a_product_that_fixes_neither_factor_is_named():
+    def descent(agents, x, rng):
+        return (6 - x.prod(axis=1))[:, None] * x[:, ::-1]
+
+    result = simulate(descent, dimension=2, algorithm={"start": [1, 2]}, slots=300)
+    assert result.cause == "unconfirmed" and "along a curve" in result.reason
+
+
 @pytest.mark.parametrize("rows_in_slot", ["all", "one"])
 def test_least_squares_on_unscaled_columns_is_right_in_each_equation(rows_in_slot):
     rng = np.random.default_rng(0)
@@ -212,10 +240,6 @@ FLAT_SETS = {
     "free axis": (lambda a, x: (a[:, None] - x) * [1, 0, 1], [1]),
     "dead zone": (lambda a, x: np.clip(x, [4, 1, 1], [6, 1, 1]) - x, [0]),
     "medians": (lambda a, x: np.c_[np.sign(a - x[:, 0]), a[:, None] - x[:, 1:]], [0]),
-    "circle": (
-        lambda a, x: np.c_[(1 - (x[:, :2] ** 2).sum(1))[:, None] * x[:, :2], -x[:, 2]],
-        [0, 1],
-    ),
 }
 
 

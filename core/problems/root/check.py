@@ -24,7 +24,7 @@ from rootmesh.core.tolerance import ERRORS, Tolerance, standing
 from rootmesh.topologies.arrays import Floats
 
 GROUPS = 16
-CARE = Care(GROUPS, observations=256, reach=2.0**24, unbiased=True)
+CARE = Care(GROUPS, observations=256, unbiased=True)
 _NEWTON_STEPS = 30
 _HOPELESS = 10.0
 """Tolerances. From this far off, no closer look would pass."""
@@ -60,6 +60,11 @@ _UNSEEN = (
     "The mean function is nearly zero here, but was not seen to cross zero within the tolerance. "
     "It may be very flat, or have no root. Run more slots, or allow more with `within`."
 )
+_CURVED = (
+    "The mean function is level along a curve here, so the model is degenerate or has more "
+    "parameters than the data can fix. Start elsewhere, or add a small penalty on the size of x."
+)
+_FLAWS = {Shape.FADED: _FADED, Shape.CURVED: _CURVED, Shape.UNSEEN: _UNSEEN}
 _UNRESOLVED = (
     "The slopes spread too widely for the check to rule out a flat or unstable direction among so "
     "many. Scale x so that they are more alike, or add a small penalty on the size of x."
@@ -179,7 +184,7 @@ def _sampled(site: Site, effort: int) -> Inquiry[_Model | None]:
     flattest, valley = space.flattest
     typical = norm(space.solved.step) / norm(target)
     unstable = None if space.unstable is None else space.unstable * columns
-    lines = [Line(valley * columns, valley / rows, flattest, LEVEL)] if flattest else []
+    lines = [Line(valley * columns, valley / rows, flattest, LEVEL, rows)] if flattest else []
     return _Model(
         -rows / columns, typical * columns / rows, solve, lines, unstable, scales.noisy, confirm
     )
@@ -306,8 +311,8 @@ def _confirmed(
     for line in model.lines:
         reach = found.tolerance.along(line.direction) * max(room, 0.5)
         seen = yield from crossing.cross(anchor, line, reach, start)
-        if seen.shape in (Shape.FADED, Shape.UNSEEN):
-            return replace(found, flaw=_FADED if seen.shape is Shape.FADED else _UNSEEN)
+        if seen.shape in _FLAWS:
+            return replace(found, flaw=_FLAWS[seen.shape])
         share = ratio(np.abs(line.direction), allowed)
         extent = np.inf if seen.shape is Shape.FLAT else seen.distance * np.abs(line.direction)
         slack = np.maximum(slack, np.where(share > 1e-3 * share.max(), extent, 0))

@@ -7,12 +7,14 @@ roots from a plateau. So the function is tried along each line, further and furt
 import math
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from rootmesh.core.orders import Inquiry
 from rootmesh.core.problems.root.probing import EPSILON, standard_error
-from rootmesh.core.problems.root.site import CLEAR, Site
+from rootmesh.core.problems.root.site import CLEAR, REACH, Site
 from rootmesh.core.problems.root.slopes import Line
 from rootmesh.topologies.arrays import Floats
 
@@ -35,6 +37,8 @@ class Shape(Enum):
     FLAT = auto()
     """Level near the point, and beyond that level or pushing back, alike on both sides."""
     FADED = auto()
+    CURVED = auto()
+    """Level along a curve, as the fit of a degenerate model is."""
     UNSEEN = auto()
 
 
@@ -71,83 +75,109 @@ def cross(anchor: Anchor, line: Line, limit: float, start: Floats) -> Inquiry[Fo
         near.append((yield from _near(anchor, line, side * first, limit)))
         if near[-1].shape is Shape.UNSEEN:
             return near[-1]
-    if all(found.shape is Shape.CROSSING for found in near):
-        distance = max(found.distance for found in near)
-        return Found(Shape.CROSSING, distance if distance > first else 0.0)
-    far = [1, 1]
+    flat = any(found.shape is Shape.FLAT for found in near)
     for index, side in enumerate((1, -1)):
         if near[index].shape is Shape.FLAT:
-            far[index] = yield from _far(anchor, line, side, limit, start)
-    return Found(Shape.FLAT if far[0] == far[1] >= 0 else Shape.FADED)
+            near[index] = yield from _far(anchor, line, side, limit, start)
+    if near[0].shape is not near[1].shape or near[0].shape is Shape.FADED:
+        return Found(Shape.FADED)
+    distance = max(found.distance for found in near)
+    if distance and (yield from _only_leaves_a_valley(anchor, line, distance)):
+        return Found(Shape.CURVED)
+    return Found(Shape.FLAT if flat else Shape.CROSSING, distance if distance > first else 0.0)
+
+
+def _only_leaves_a_valley(anchor: Anchor, line: Line, distance: float) -> Inquiry[bool]:
+    """Whether the push back comes from a curved valley's sides, and vanishes on its floor."""
+    if line.settle is None or not anchor.site.cancels:
+        return False
+    secants = partial(
+        anchor.site.prober.secants,
+        offsets=distance * line.direction[None],
+        groups=anchor.site.groups,
+    )
+    straight, bend = yield from secants(anchor.solution)
+    followed, _ = yield from secants(anchor.solution + line.settle(bend.mean(axis=0)[0]))
+    return not np.mean(followed @ line.weights) <= np.mean(straight @ line.weights) / 2
 
 
 def _through_noise(anchor: Anchor, line: Line, limit: float, doubt: float) -> Inquiry[Found]:
-    """Where noise does not cancel, a push close by would take too many calls to see. So the
-    function must be about linear a little further out."""
-    distance = _FURTHER * max(limit, 2 * doubt / line.slope)
+    """Where noise does not cancel, a push close by would take too many calls to see. So it is
+    enough that the function is about linear a little further out."""
+    groups, prober = len(anchor.samples), anchor.site.prober
+    noise = doubt * math.sqrt(groups * anchor.repeats * prober.present)
+    foretold = max(_FORETOLD_ERRORS * doubt, min(_FURTHER * limit * line.slope, noise / 2))
+    distance = foretold / line.slope
     points = anchor.solution + distance * np.array([line.direction, -line.direction])
-    foretold = line.slope * distance
     repeats = math.ceil(anchor.repeats * (_FORETOLD_ERRORS * doubt / foretold) ** 2) or 1
-    pushes = (
-        yield from anchor.site.prober.means(points, len(anchor.samples), repeats)
-    ) @ line.weights
-    linear = (pushes.mean(axis=0) * [-1, 1] > foretold / 3).all()
-    return Found(Shape.CROSSING if linear else Shape.UNSEEN)
+    pushes = (yield from prober.means(points, groups, repeats)) @ line.weights * [-1, 1]
+    enough = _PUSH * standard_error(pushes) if distance <= limit else foretold / 3
+    return Found(Shape.CROSSING if (pushes.mean(axis=0) > enough).all() else Shape.UNSEEN)
 
 
 def _along(extents: Floats, line: Line) -> float:
     """How far the line goes before it leaves a box with these half widths."""
-    used = line.direction != 0
-    return float(np.min(extents[used] / np.abs(line.direction[used])))
+    used = (line.direction != 0) & (extents > 0)
+    return float(np.min(extents[used] / np.abs(line.direction[used]))) if used.any() else 0.0
 
 
 def _near(anchor: Anchor, line: Line, offset: float, limit: float) -> Inquiry[Found]:
-    repeats = 1
-    while True:
-        push, level = yield from _push(
-            anchor, line, offset, repeats, _PUSH if line.slope else CLEAR
-        )
-        if push is not None and push > 0:
+    repeats, errors = 1, _PUSH if line.slope else CLEAR
+    while (push := (yield from _push(anchor, line, offset, repeats, errors))) is not None:
+        if push.sign > 0:
             return Found(Shape.CROSSING, abs(offset))
         if abs(offset) < limit:
             offset = math.copysign(min(_GROWTH * abs(offset), limit), offset)
-        elif push != 0 or repeats >= anchor.repeats:
-            return Found(Shape.FLAT if level and push == 0 else Shape.UNSEEN)
+        elif push.sign or repeats >= anchor.repeats:
+            return Found(Shape.FLAT if push.level and not push.sign else Shape.UNSEEN)
         else:
             repeats *= 4
+    return Found(Shape.UNSEEN)
 
 
-def _far(anchor: Anchor, line: Line, side: int, near: float, start: Floats) -> Inquiry[int]:
-    """The first push beyond a level stretch: 1 if back, -1 if onwards, 0 if there is none."""
+def _far(anchor: Anchor, line: Line, side: int, near: float, start: Floats) -> Inquiry[Found]:
+    """Beyond a level stretch: FLAT if nothing ever changes, and CROSSING if the function pushes
+    back, all the way out to where the agents may have come from."""
     request, direction = anchor.site.request, line.direction
-    farthest = request.care.reach * _along(request.size, line)
+    farthest, way = _along(request.size, line) * REACH, _along(request.way, line)
     powers = np.arange(1, np.log(farthest / near) / np.log(_GROWTH) + 1)
-    landmarks = (
-        (np.array([start, 0 * start]) - anchor.solution) @ direction / (direction @ direction)
-    )
-    distances = np.r_[near * _GROWTH**powers, side * np.outer(landmarks, _LANDMARKS).ravel()]
-    changed = False
+    landmarks = (np.array([start, 0 * start]) - anchor.solution) @ direction
+    landmarks = np.outer(landmarks, _LANDMARKS).ravel() / (direction @ direction)
+    distances = np.r_[near * _GROWTH**powers, side * landmarks]
+    seen, first = Shape.FLAT, 0.0
     for distance in np.sort(distances[distances > near]).tolist():
-        push, level = yield from _push(anchor, line, side * distance, 1, CLEAR)
-        if push is None:
+        if seen is Shape.CROSSING and distance > way:
             break
-        if push:
-            return push
-        changed |= not level
-    return -1 if changed else 0
+        push = yield from _push(anchor, line, side * distance, 1, CLEAR)
+        if push is None:
+            return Found(Shape.UNSEEN if seen is Shape.FLAT else seen, first)
+        if push.sign < 0 or (not push.sign and seen is Shape.CROSSING):
+            return Found(Shape.FADED)
+        if push.sign or not (push.level and push.all_level):
+            seen = Shape.CROSSING if push.sign else Shape.FADED
+        first = first or distance * push.sign
+    return Found(seen, first)
+
+
+class _Push(NamedTuple):
+    sign: int
+    """1 if the function clearly pushes back, and -1 if onwards."""
+    level: bool
+    """Whether the push is the same as at the solution."""
+    all_level: bool
+    """Whether every equation is."""
 
 
 def _push(
     anchor: Anchor, line: Line, offset: float, repeats: int, errors: float
-) -> Inquiry[tuple[int | None, bool]]:
-    """1 if the function clearly pushes back at this offset, -1 if onwards, and None if it is not
-    finite; and whether it is the same there as at the solution."""
+) -> Inquiry[_Push | None]:
+    """None if the function is not finite at this offset."""
     site, at_anchor = anchor.site, anchor.samples @ line.weights
     points = np.array([anchor.point, anchor.solution, anchor.solution + offset * line.direction])
     groups = site.groups if site.cancels else len(at_anchor)
     ends = yield from site.prober.means(points, groups, repeats)
     if not np.isfinite(ends).all():
-        return None, False
+        return None
     base, here, there = (ends @ line.weights).T
     changes = there - here
     # Rounding grows with the offset, and with all that the other equations do out there.
@@ -162,6 +192,10 @@ def _push(
         doubt = np.hypot(standard_error(pushes), standard_error(at_anchor))
     else:
         pushes, noise, doubt = there, CLEAR * float(standard_error(changes)), standard_error(there)
+    moved = ends[:, 2] - ends[:, 1]
+    hidden = _ROUNDINGS * site.rounding + abs(offset) * line.leak
+    hidden += 0 if site.cancels else CLEAR * standard_error(moved)
     back = -np.sign(offset) * pushes.mean()
-    push = int(np.sign(back)) if abs(back) > errors * doubt + rounding else 0
-    return push, bool(abs(changes.mean()) <= rounding + noise)
+    sign = int(np.sign(back)) if abs(back) > errors * doubt + rounding else 0
+    level = bool(abs(changes.mean()) <= rounding + noise)
+    return _Push(sign, level, bool((np.abs(moved.mean(axis=0)) <= hidden).all()))

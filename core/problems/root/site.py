@@ -27,6 +27,8 @@ _NUDGE = 2.0**-36
 _SHORTEST = 2.0**-33
 """Where a search for a length starts when nothing hints at one. It starts low, since a long secant
 can span whole periods or a whole peak and see nothing."""
+REACH = 2.0**24
+"""A search gives up at this many times the size of x, if the function shows no slope."""
 _PUSHED_REACH = 2.0**48
 _NARROW_DIFFERENCES = 32
 _CANCELLING_SAMPLES, _NOISY_SAMPLES = 16, 96
@@ -40,8 +42,6 @@ class Care(NamedTuple):
     """The calls at the centre."""
     observations: int
     """For the scatter, over all agents."""
-    reach: float
-    """A search gives up at this many times the size of x, if the function shows no slope."""
     unbiased: bool
     """Whether to take out the bias of the wide differences that a noisy cost needs."""
 
@@ -70,7 +70,7 @@ class Request:
         if self.guess is not None:
             guess = np.where(self.guess > 0, self.guess, guess)
         guess = np.exp2(np.round(np.log2(np.maximum(guess, least))))
-        return guess, least, np.where(pushed, _PUSHED_REACH, self.care.reach) * self.size
+        return guess, least, np.where(pushed, _PUSHED_REACH, REACH) * self.size
 
 
 @dataclass(frozen=True)

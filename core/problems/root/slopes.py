@@ -1,7 +1,8 @@
 """The whole Jacobian of the mean function, from secants whose lengths the function itself sets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,14 @@ from rootmesh.core.orders import Inquiry
 from rootmesh.core.problems.base import rounded
 from rootmesh.core.problems.root import lengths
 from rootmesh.core.problems.root.probing import ratio, significant, standard_error
-from rootmesh.core.problems.root.site import ABOVE_ROUNDING, CLEAR, Site
+from rootmesh.core.problems.root.site import ABOVE_ROUNDING, CLEAR, REACH, Site
 from rootmesh.topologies.arrays import Floats, Ints
 
 LEVEL = 1e-12
 """A slope this small, next to the steepest, is rounding."""
 _WEAK = 0.05
 """A slope this small, next to the steepest, can be spoilt by the errors of the others."""
+_DIRECTION_ERROR = 1e-3
 _NARROWING = 0.125
 _TRUSTED_NOISE = 0.25
 _NOISE_SHARE = 1 / 40
@@ -36,6 +38,10 @@ class Line(NamedTuple):
     """How fast that sum falls along the direction."""
     blur: float
     """How much of a slope rounding can feign."""
+    leak: Floats
+    """How fast each equation may change only because the direction is a little off."""
+    settle: Callable[[Floats], Floats] | None = None
+    """For a weak direction: Newton's step along the much steeper ones."""
 
 
 @dataclass(frozen=True)
@@ -123,9 +129,15 @@ class Slopes:
             found.append((blend @ right, left @ blend, 0.0))
         right, left, values = map(np.array, zip(*found, strict=True))
         blurs = self.blur(left.T, right)
-        return list(
-            map(Line, right * self.columns, left * self.rows, values.tolist(), blurs.tolist())
-        )
+        leaks = _DIRECTION_ERROR * np.abs(right) @ np.abs(self.matrix).T / self.rows
+        parts = (right * self.columns, left * self.rows, values.tolist(), blurs.tolist(), leaks)
+        settles = (partial(self._settle, value) if value < _WEAK else None for value in values)
+        return list(map(Line, *parts, settles))
+
+    def _settle(self, slope: float, residual: Floats) -> Floats:
+        left, values, right = self.svd
+        steep = np.where(values * _WEAK > slope, values, np.inf)
+        return np.asarray(self.columns * (residual * self.rows @ left / steep @ right))
 
 
 def measure_slopes(site: Site, effort: int, local: bool) -> Inquiry[Slopes | None]:
@@ -295,9 +307,7 @@ def _along_weak_directions(
 
     everyone = np.arange(len(right))
     size = 1 / np.linalg.norm(right * slopes.columns / site.request.size, axis=1)
-    found = yield from lengths.search(
-        measure, spanned[weak], spanned[weak] / 1024, site.request.care.reach * size
-    )
+    found = yield from lengths.search(measure, spanned[weak], spanned[weak] / 1024, REACH * size)
     level = found.level
     if local and site.cancels:
         level = level | ((yield from measure(everyone, found.lengths * _NARROWING)) == 0)

@@ -27,7 +27,7 @@ from rootmesh.core.tolerance import Tolerance
 from rootmesh.topologies.arrays import Floats
 
 GROUPS = 8
-CARE = Care(GROUPS, observations=64, reach=2.0**12, unbiased=False)
+CARE = Care(GROUPS, observations=64, unbiased=False)
 WHOLE_UP_TO = 64
 """Beyond this dimension, a gain that is a matrix would cost more than the rest of a slot."""
 _DIRECTIONS = 10
