@@ -5,7 +5,7 @@
 
 x-daemon: &daemon
   image: ${COMPOSE_PROJECT_NAME:-local}-rootmesh
-  entrypoint: [python, -m, rootmesh.container]
+  entrypoint: [python, -m, rootmesh.cli.container]
   # The entry point needs root only to become the project's owner.
   user: root
   cap_drop: [ALL]
@@ -14,7 +14,7 @@ x-daemon: &daemon
   read_only: true
   tmpfs: [/tmp]
   environment:
-    SCENARIO: ${SCENARIO:-app/examples/sensors.toml}
+    SCENARIO: ${SCENARIO:-rootmesh/examples/sensors.toml}
     NODES: ${NODES:-}
     CONTAINERS: &containers ${NODES:-8}
     LIVE_PORT: ${LIVE_PORT:-8600}
@@ -27,7 +27,7 @@ x-mounts:
   - &scenario-folder
     type: bind
     # Compose has no dirname, but "file/.." is shortened without looking at the disk.
-    source: ${SCENARIO:-app/examples/sensors.toml}/..
+    source: ${SCENARIO:-rootmesh/examples/sensors.toml}/..
     target: /scenario
     read_only: true
     # Without this, the engine looks an absolute path up before it shortens it.

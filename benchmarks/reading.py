@@ -1,7 +1,7 @@
 """Reading the benchmarks' data."""
 
-from rootmesh.core.data.tables import read_table
-from rootmesh.core.scenario import DataSettings
+from rootmesh.data.tables.tables import read_table
+from rootmesh.schema.scenario import DataSettings
 
 
 def rows_of(path):

@@ -18,8 +18,8 @@ from reading import rows_of
 
 import rootmesh
 from rootmesh import examples
-from rootmesh.core.ledger import row_width
-from rootmesh.core.preparation import network_of
+from rootmesh.agents.ledger import row_width
+from rootmesh.control.preparation import network_of
 from rootmesh.text import size
 
 GOAL = 1e-6

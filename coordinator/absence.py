@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 
 from rootmesh.coordinator.actions import Action
-from rootmesh.coordinator.seating import Member, Seating
+from rootmesh.coordinator.registry import Member, Registry
 from rootmesh.transport.effects import Say
 from rootmesh.transport.timing import LONGEST_DEADLINE, Timing
 
@@ -14,9 +14,9 @@ _GRACE = 60.0
 
 class Absence:
     def __init__(
-        self, seating: Seating, timing: Timing, wait: float | None, actions: list[Action]
+        self, registry: Registry, timing: Timing, wait: float | None, actions: list[Action]
     ) -> None:
-        self._seating, self._timing, self._actions = seating, timing, actions
+        self._registry, self._timing, self._actions = registry, timing, actions
         self._grace = min(_GRACE, wait or _GRACE)
         self.note_loss()
 
@@ -25,20 +25,20 @@ class Absence:
 
     def mind_silence(self, member: Member) -> None:
         """Say why the run stands still, once for each long silence."""
-        overdue = self._seating.silence(member) > LONGEST_DEADLINE
+        overdue = self._registry.silence(member) > LONGEST_DEADLINE
         if overdue and not member.overdue:
-            whose = self._seating.node_of(member)
+            whose = self._registry.node_of(member)
             self._actions.append(Say(f"{whose} is busy or frozen, and is waited for."))
         member.overdue = overdue
 
     def worth_waiting(self, present: Collection[int]) -> bool:
-        """Whether a seat that is not among `present` may yet come back."""
-        seating, left = self._seating, self._until - self._timing.listened
-        missing = sorted(set(range(len(seating.starts))).difference(present, seating.given_up))
-        if not missing or (left <= 0 and not seating.loading()):
+        """Whether a rank that is not among `present` may yet come back."""
+        registry, left = self._registry, self._until - self._timing.listened
+        missing = sorted(set(range(len(registry.starts))).difference(present, registry.given_up))
+        if not missing or (left <= 0 and not registry.loading()):
             return False
         if left > 0 and not self._said:
             self._said = True
-            whom = seating.agents(missing)
+            whom = registry.agents(missing)
             self._actions.append(Say(f"Waiting up to {math.ceil(left)} seconds for {whom}."))
         return True

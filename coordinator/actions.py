@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from rootmesh.core.errors import InputError, RunError
-from rootmesh.core.result import Result
+from rootmesh.control.result import Result
+from rootmesh.errors import InputError, RunError
 from rootmesh.transport.effects import Say, Store
 
 

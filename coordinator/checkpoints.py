@@ -1,6 +1,6 @@
 """The coordinator's checkpoints, and which one to go on from.
 
-The latest is written before every window, and suits nodes that have stayed up. The two shelves are
+The latest is written before every window, and suits nodes that have stayed up. The two generations are
 written at the barriers where the nodes save their blocks, and suit nodes that start from disk.
 """
 
@@ -13,27 +13,27 @@ from typing import Literal
 
 from msgspec import Struct
 
-from rootmesh.core import checkpoint_format
-from rootmesh.core.block import Position
-from rootmesh.core.errors import InputError
-from rootmesh.core.packing import pack, unpack
-from rootmesh.core.progress import Progress
-from rootmesh.core.scenario import Scenario
-from rootmesh.core.settings import comparable
+from rootmesh.agents.block import Position
+from rootmesh.control.progress import Progress
+from rootmesh.errors import InputError
+from rootmesh.scenarios.in_force import comparable
+from rootmesh.schema.scenario import Scenario
+from rootmesh.storage import checkpoint_format
+from rootmesh.storage.packing import pack, unpack
 from rootmesh.topologies.names import Numbered
 from rootmesh.transport.effects import Store
 from rootmesh.transport.messages import Hello
 
 _LATEST = "checkpoint"
-_SHELVES = ("checkpoint-0", "checkpoint-1")
-FILES = (_LATEST, *_SHELVES)
+_GENERATIONS = ("checkpoint-0", "checkpoint-1")
+FILES = (_LATEST, *_GENERATIONS)
 
 
-class Charter(Struct, frozen=True):
+class Charter(Struct, frozen=True, rename={"ranks": "seats"}):
     """What stays the same throughout a run."""
 
     run: bytes
-    seats: int
+    ranks: int
     settings: dict[str, str]
     origin: str
     """The command that began it, in a form that only that command needs to know again."""
@@ -68,7 +68,7 @@ class Restart:
     progress: Progress
     positions: dict[int, Position]
     exact: bool
-    """Whether every seat that was present goes on from where it was."""
+    """Whether every rank that was present goes on from where it was."""
 
 
 def run_settings(scenario: Scenario, names: Sequence[str]) -> dict[str, str]:
@@ -103,7 +103,7 @@ class Checkpoints:
         self._serial = 0
         self.written = False
         """Whether this process has added to them."""
-        self._shelf: Literal[0, 1] = 1
+        self._generation: Literal[0, 1] = 1
 
     @staticmethod
     def read(files: Mapping[str, bytes]) -> "Checkpoints":
@@ -113,8 +113,8 @@ class Checkpoints:
         checkpoints = Checkpoints(newest.charter)
         checkpoints.tallies, checkpoints._serial = newest.tallies, newest.serial
         checkpoints._kept = kept
-        first, second = (kept[name].serial if name in kept else 0 for name in _SHELVES)
-        checkpoints._shelf = 0 if first > second else 1
+        first, second = (kept[name].serial if name in kept else 0 for name in _GENERATIONS)
+        checkpoints._generation = 0 if first > second else 1
         return checkpoints
 
     @property
@@ -131,10 +131,10 @@ class Checkpoints:
     def write_latest(self, progress: Progress) -> Store:
         return Store(_LATEST, self._write(_LATEST, progress), durable=False)
 
-    def write_shelf(self, progress: Progress) -> tuple[Literal[0, 1], Store]:
-        self._shelf = 1 if self._shelf == 0 else 0
-        name = _SHELVES[self._shelf]
-        return self._shelf, Store(name, self._write(name, progress))
+    def write_generation(self, progress: Progress) -> tuple[Literal[0, 1], Store]:
+        self._generation = 1 if self._generation == 0 else 0
+        name = _GENERATIONS[self._generation]
+        return self._generation, Store(name, self._write(name, progress))
 
     def _write(self, name: str, progress: Progress) -> bytes:
         self._serial += 1
@@ -143,21 +143,21 @@ class Checkpoints:
         return checkpoint_format.encode(self._kept[name])
 
     def choose(self, hellos: Mapping[int, Hello]) -> Restart:
-        """The checkpoint that the most seats can go on from, and of those the newest."""
+        """The checkpoint that the most ranks can go on from, and of those the newest."""
         options = []
         for name, checkpoint in self._kept.items():
             progress = unpack(checkpoint.progress, Progress)
-            positions = {seat: _position(hello, progress) for seat, hello in hellos.items()}
-            going_on = {seat for seat, at in positions.items() if progress.continued_by(at)}
-            needed = set(range(self.charter.seats)) - set(progress.membership.lost_seats)
+            positions = {rank: _position(hello, progress) for rank, hello in hellos.items()}
+            going_on = {rank for rank, at in positions.items() if progress.continued_by(at)}
+            needed = set(range(self.charter.ranks)) - set(progress.membership.lost_ranks)
             restart = Restart(progress, positions, needed <= going_on)
             options.append(((len(going_on), checkpoint.serial), name, restart))
         _, name, restart = max(options, key=lambda option: option[0])
         if not any(hello.position.epoch for hello in hellos.values()):
             self.tallies = self._kept[name].tallies  # What went wrong after it is undone.
         self.tallies.missed += not restart.exact
-        if name in _SHELVES:  # The next barrier must not overwrite the one that is in use.
-            self._shelf = 0 if name == _SHELVES[0] else 1
+        if name in _GENERATIONS:  # The next barrier must not overwrite the one that is in use.
+            self._generation = 0 if name == _GENERATIONS[0] else 1
         return restart
 
 
@@ -173,6 +173,6 @@ def _sound(files: Mapping[str, bytes]) -> dict[str, _Checkpoint]:
 
 
 def _position(hello: Hello, progress: Progress) -> Position:
-    """A saved block suits only its own barrier, as it has no parcels to resend."""
+    """A saved block suits only its own barrier, as it has no packets to resend."""
     barrier = Position(progress.membership.epoch, progress.slot)
     return barrier if barrier in hello.saved else hello.position

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rootmesh.control.result import Result
+from rootmesh.control.snapshot import Watch
 from rootmesh.coordinator.actions import Deliver, Exit, Send, Show, WakeAt
 from rootmesh.coordinator.checkpoints import FILES, Charter, Checkpoints, difference, run_settings
 from rootmesh.coordinator.gathering import Rules
 from rootmesh.coordinator.machine import Coordinator
-from rootmesh.core.errors import InputError
-from rootmesh.core.network import Network
-from rootmesh.core.result import Result
-from rootmesh.core.scenario import Scenario
-from rootmesh.core.snapshot import Watch
+from rootmesh.data.networks.network import Network
+from rootmesh.errors import InputError
+from rootmesh.schema.scenario import Scenario
 from rootmesh.transport.effects import Say, StateFolder, Store, read_stored
 from rootmesh.transport.looping import Loop
 from rootmesh.transport.messages import RUN_BYTES
@@ -36,13 +36,13 @@ class Hooks:
     stopping: threading.Event = field(default_factory=threading.Event)
 
 
-def new_run(scenario: Scenario, network: Network, seats: int, origin: str = "") -> Checkpoints:
+def new_run(scenario: Scenario, network: Network, ranks: int, origin: str = "") -> Checkpoints:
     settings = run_settings(scenario, network.names)
-    seats = min(seats, len(network.names))
-    return Checkpoints(Charter(secrets.token_bytes(RUN_BYTES), seats, settings, origin))
+    ranks = min(ranks, len(network.names))
+    return Checkpoints(Charter(secrets.token_bytes(RUN_BYTES), ranks, settings, origin))
 
 
-def stored_run(scenario: Scenario, network: Network, seats: int | None, state: Path) -> Checkpoints:
+def stored_run(scenario: Scenario, network: Network, ranks: int | None, state: Path) -> Checkpoints:
     """The checkpoints in `state`. Raises InputError unless they are of this scenario."""
     checkpoints = Checkpoints.read(read_stored(state, FILES))
     charter = checkpoints.charter
@@ -51,9 +51,9 @@ def stored_run(scenario: Scenario, network: Network, seats: int | None, state: P
         raise InputError(
             f"The run in {state.parent} had other settings: {key} was {then} and is now {now}."
         )
-    if seats is not None and min(seats, len(network.names)) != charter.seats:
+    if ranks is not None and min(ranks, len(network.names)) != charter.ranks:
         raise InputError(
-            f"The run in {state.parent} had {charter.seats:,} nodes, and must go on with as many."
+            f"The run in {state.parent} had {charter.ranks:,} nodes, and must go on with as many."
         )
     return checkpoints
 

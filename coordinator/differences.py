@@ -3,24 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rootmesh.coordinator.seating import Member, Seating
+from rootmesh.coordinator.registry import Member, Registry
 from rootmesh.transport.software import Software
 
 
 class Differences:
-    def __init__(self, own: Software, seating: Seating) -> None:
-        self._own, self._seating = own, seating
+    def __init__(self, own: Software, registry: Registry) -> None:
+        self._own, self._registry = own, registry
         self._by_version: dict[str, set[int]] = defaultdict(set)
         self._by_digest: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
-        """The seats that have had each NumPy version and, for each setting, each file."""
+        """The ranks that have had each NumPy version and, for each setting, each file."""
 
     def record(self, member: Member) -> None:
         """Call for every node that takes part. It counts even if another replaces it later."""
-        assert member.seat is not None
+        assert member.rank is not None
         software = member.hello.software
-        self._by_version[software.numpy].add(member.seat)
+        self._by_version[software.numpy].add(member.rank)
         for key, digest in software.files.items():
-            self._by_digest[key][digest].add(member.seat)
+            self._by_digest[key][digest].add(member.rank)
 
     def notes(self) -> Iterator[str]:
         for key, groups in self._by_digest.items():
@@ -29,11 +29,11 @@ class Differences:
             else:
                 usual = max(groups, key=lambda digest: len(groups[digest]))
                 whose = f"that of {self._agents(groups[usual])}"
-            if others := {seat for d, seats in groups.items() if d != usual for seat in seats}:
+            if others := {rank for d, ranks in groups.items() if d != usual for rank in ranks}:
                 yield f"For {self._agents(others)}, the file that {key} names differs from {whose}."
         versions = [
-            f"{version} for {self._agents(seats)}"
-            for version, seats in sorted(self._by_version.items())
+            f"{version} for {self._agents(ranks)}"
+            for version, ranks in sorted(self._by_version.items())
             if version != self._own.numpy
         ]
         if versions:
@@ -43,5 +43,5 @@ class Differences:
                 "another answer elsewhere."
             )
 
-    def _agents(self, seats: set[int]) -> str:
-        return self._seating.agents(sorted(seats))
+    def _agents(self, ranks: set[int]) -> str:
+        return self._registry.agents(sorted(ranks))

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from rootmesh.control.progress import Progress
 from rootmesh.coordinator.actions import Action
-from rootmesh.coordinator.seating import Member, Seating
-from rootmesh.core.errors import RunError
-from rootmesh.core.progress import Progress
+from rootmesh.coordinator.registry import Member, Registry
+from rootmesh.errors import RunError
 from rootmesh.transport.effects import Say
 from rootmesh.transport.timing import Timing
 
@@ -32,13 +32,13 @@ class Rules:
 class Gathering:
     def __init__(
         self,
-        seating: Seating,
+        registry: Registry,
         progress: Progress | None,
         timing: Timing,
         rules: Rules,
         actions: list[Action],
     ) -> None:
-        self._seating, self._seats, self._progress = seating, len(seating.starts), progress
+        self._registry, self._ranks, self._progress = registry, len(registry.starts), progress
         self._timing, self._actions, self._own_nodes = timing, actions, rules.own_nodes
         self._limit = rules.wait or (FIRST_WAIT if progress is None else RETURN_WAIT)
         self._ever_ready: set[int] = set()
@@ -49,42 +49,42 @@ class Gathering:
         self._pause = _REMINDER if rules.own_nodes else _NEWS
 
     def complete(self) -> bool:
-        """Whether to begin with the seats that are ready. Raises RunError when out of patience."""
-        seating, now = self._seating, self._timing.listened
-        ready = seating.ready()
-        missing = [seat for seat in range(self._seats) if seat not in ready]
+        """Whether to begin with the ranks that are ready. Raises RunError when out of patience."""
+        registry, now = self._registry, self._timing.listened
+        ready = registry.ready()
+        missing = [rank for rank in range(self._ranks) if rank not in ready]
         if not missing:
             return self._own_nodes or not self._holder_may_return(ready)
-        loading = seating.loading()
+        loading = registry.loading()
         if loading or not self._ever_ready.issuperset(ready):
             self._ever_ready.update(ready)
             self._last_arrival = now
         waited = now - self._last_arrival
-        progress, in_vain = self._progress, seating.given_up.keys() >= set(missing)
-        if progress and not loading and not seating.all_down(ready, progress.membership.down):
+        progress, in_vain = self._progress, registry.given_up.keys() >= set(missing)
+        if progress and not loading and not registry.all_down(ready, progress.membership.down):
             stayed_up = any(member.hello.position.epoch for member in ready.values())
-            if in_vain or (stayed_up and set(missing) <= set(progress.membership.lost_seats)):
+            if in_vain or (stayed_up and set(missing) <= set(progress.membership.lost_ranks)):
                 return True
             grace = min(_RECONNECTING if stayed_up else _RESTARTING, self._limit)
             if waited >= grace and not self._timing.never:
                 return True
         if in_vain:
-            raise seating.given_up[missing[0]]
-        whom = seating.agents(missing)
+            raise registry.given_up[missing[0]]
+        whom = registry.agents(missing)
         if waited > self._limit:
             raise RunError(f"Gave up after waiting {self._limit:g} seconds for {whom}.")
         if now - self._said_at >= (_REMINDER if missing == self._said else self._pause):
             self._said, self._said_at = missing, now
-            count = f"{len(missing):,} of {self._seats:,} nodes"
+            count = f"{len(missing):,} of {self._ranks:,} nodes"
             self._actions.append(Say(f"Waiting for {count}: {whom}."))
         return False
 
     def _holder_may_return(self, ready: Mapping[int, Member]) -> bool:
-        """After a restart, a spare node can be quicker than the one that holds its seat's state."""
+        """After a restart, a spare node can be quicker than the one that holds its rank's state."""
         now = self._timing.listened
         if self._full_since is None:
             self._full_since = now
         if self._progress is None or now - self._full_since > self._timing.suspicion:
             return False
-        lost = self._progress.membership.lost_seats
-        return any(not member.last_epoch for seat, member in ready.items() if seat not in lost)
+        lost = self._progress.membership.lost_ranks
+        return any(not member.last_epoch for rank, member in ready.items() if rank not in lost)

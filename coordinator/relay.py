@@ -1,18 +1,18 @@
-"""Passing a conductor's orders to the seats, with checkpoints, barriers and paced ticks."""
+"""Passing a conductor's orders to the ranks, with checkpoints, barriers and paced ticks."""
 
 from collections.abc import Callable, Generator, Mapping
 
 import numpy as np
 
+from rootmesh.agents.block import Position
+from rootmesh.agents.orders import Inquiry, Order, Record, Rewire, Window
+from rootmesh.control.conductor import Conductor
+from rootmesh.control.result import Result
 from rootmesh.coordinator.absence import Absence
 from rootmesh.coordinator.actions import Action, Send, Show, WakeAt
 from rootmesh.coordinator.checkpoints import Checkpoints
-from rootmesh.coordinator.seating import Member
-from rootmesh.core import limits
-from rootmesh.core.block import Position
-from rootmesh.core.conductor import Conductor
-from rootmesh.core.orders import Inquiry, Order, Record, Rewire, Window
-from rootmesh.core.result import Result
+from rootmesh.coordinator.registry import Member
+from rootmesh.schema import limits
 from rootmesh.transport import wire
 from rootmesh.transport.messages import Command, Directory, Save
 
@@ -45,7 +45,7 @@ class Relay:
         self._awaited: set[int] = set()
         self._sources: dict[int, list[int]] = {}
         self._addressed: set[int] = set()
-        self._seat_starts = np.array([span.start for span in conductor.seats])
+        self._rank_starts = np.array([span.start for span in conductor.ranks])
         self._tick_due = clock()
         # Nodes that stayed up through a restart may be anywhere in the first window.
         self._save_due = None if checkpoints.any else clock()
@@ -64,7 +64,7 @@ class Relay:
     def _await_lost(self) -> Generator[None, list[Record], bool]:
         """Wait while a lost node may return. Gives whether one has, or a stop came meanwhile."""
         conductor = self.conductor
-        while {seat for seat, m in self._holders.items() if m.playing} <= set(conductor.audience):
+        while {rank for rank, m in self._holders.items() if m.playing} <= set(conductor.audience):
             if not self._absence.worth_waiting(conductor.audience):
                 return False
             if conductor.stopping:
@@ -111,10 +111,10 @@ class Relay:
     def _barrier(self) -> Generator[Save, list[Record], None]:
         began, audience = self._clock(), self.conductor.audience
         took = 0.0
-        shelf, store = self._checkpoints.write_shelf(self.conductor.progress)
+        generation, store = self._checkpoints.write_generation(self.conductor.progress)
         self._actions.append(store)
-        if any(self._holders[seat].hello.keeps_state for seat in audience):
-            answers = yield Save(shelf)
+        if any(self._holders[rank].hello.keeps_state for rank in audience):
+            answers = yield Save(generation)
             took = self._clock() - began if len(answers) == len(audience) else 0.0
         self._save_due = self._clock() + max(_SAVE_EVERY, took / _SAVE_SHARE)
 
@@ -127,63 +127,63 @@ class Relay:
         self._awaited, self._addressed = set(audience), set(audience)
         if isinstance(order, Rewire):
             self.directory += 1
-            for seat in audience:
-                part = order.for_span(self.conductor.seats[seat])
-                senders = self._seat_starts.searchsorted(part.weights.senders, side="right") - 1
-                self._sources[seat] = np.unique(senders).tolist()
-                self._send_directory(seat)
-                self._send(seat, self._command(part))
+            for rank in audience:
+                part = order.for_span(self.conductor.ranks[rank])
+                senders = self._rank_starts.searchsorted(part.weights.senders, side="right") - 1
+                self._sources[rank] = np.unique(senders).tolist()
+                self._send_directory(rank)
+                self._send(rank, self._command(part))
         else:
             frame = self._command(order)
-            for seat in audience:
-                self._send(seat, frame)
+            for rank in audience:
+                self._send(rank, frame)
 
     def _command(self, order: Order | Save) -> bytes:
         return wire.encode(Command(self._term, self.number, self.directory, order))
 
-    def _send(self, seat: int, frame: bytes) -> None:
-        self._actions.append(Send(self._holders[seat].identity, frame))
+    def _send(self, rank: int, frame: bytes) -> None:
+        self._actions.append(Send(self._holders[rank].identity, frame))
 
-    def _send_directory(self, seat: int) -> None:
+    def _send_directory(self, rank: int) -> None:
         peers = [
             (source, self._holders[source].hello.address)
-            for source in self._sources.get(seat, ())
-            if source != seat and source in self._addressed
+            for source in self._sources.get(rank, ())
+            if source != rank and source in self._addressed
         ]
-        self._send(seat, wire.encode(Directory(self._term, self.directory, peers)))
+        self._send(rank, wire.encode(Directory(self._term, self.directory, peers)))
 
-    def addresses(self, seat: int | None) -> bool:
-        """Whether the seat was sent the current command."""
-        return seat in self._addressed
+    def addresses(self, rank: int | None) -> bool:
+        """Whether the rank was sent the current command."""
+        return rank in self._addressed
 
-    def awaits(self, seat: int | None) -> bool:
-        return seat in self._awaited
+    def awaits(self, rank: int | None) -> bool:
+        return rank in self._awaited
 
-    def repeat(self, seat: int) -> None:
-        """Send again what a seat may have missed."""
-        if seat in self._addressed:
-            self._send_directory(seat)
-        if seat in self._awaited and (order := self._order) is not None:
+    def repeat(self, rank: int) -> None:
+        """Send again what a rank may have missed."""
+        if rank in self._addressed:
+            self._send_directory(rank)
+        if rank in self._awaited and (order := self._order) is not None:
             if isinstance(order, Rewire):
-                order = order.for_span(self.conductor.seats[seat])
-            self._send(seat, self._command(order))
+                order = order.for_span(self.conductor.ranks[rank])
+            self._send(rank, self._command(order))
 
     def answer(self, member: Member, number: int, record: Record) -> None:
-        if number == self.number and member.seat in self._awaited:
-            self._awaited.remove(member.seat)
-            self._answers[member.seat] = record
+        if number == self.number and member.rank in self._awaited:
+            self._awaited.remove(member.rank)
+            self._answers[member.rank] = record
             member.proven |= isinstance(self._order, Window)
 
-    def can_lose(self, seat: int) -> bool:
+    def can_lose(self, rank: int) -> bool:
         conductor = self.conductor
-        return conductor.progress.facts is not None and conductor.audience != [seat]
+        return conductor.progress.facts is not None and conductor.audience != [rank]
 
-    def lose(self, seat: int) -> None:
-        self.conductor.lose(seat)
-        self._awaited.discard(seat)
-        if seat in self._addressed:
+    def lose(self, rank: int) -> None:
+        self.conductor.lose(rank)
+        self._awaited.discard(rank)
+        if rank in self._addressed:
             # Its neighbours may still hear its pulse, and must be told not to wait for it.
-            self._addressed.remove(seat)
+            self._addressed.remove(rank)
             self.directory += 1
             for other in self.conductor.audience:
                 self._send_directory(other)
@@ -194,7 +194,7 @@ class Relay:
         if self._awaited:
             return None
         if self._order is not None:
-            answers = [self._answers[seat] for seat in conductor.audience]
+            answers = [self._answers[rank] for rank in conductor.audience]
         elif self._clock() >= self._tick_due or conductor.stopping:
             answers = []
         else:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rootmesh.core.errors import InputError, RunError
+from rootmesh.errors import InputError, RunError
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.effects import Say, Store
 

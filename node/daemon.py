@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from rootmesh.core.errors import InputError
-from rootmesh.core.scenario import Scenario
+from rootmesh.errors import InputError
 from rootmesh.node import memory
 from rootmesh.node.actions import Action, Dial, Exit, Publish, Redial, Request, Subscribe, Tell
 from rootmesh.node.listening import Listener, await_route
 from rootmesh.node.machine import Node
 from rootmesh.node.options import Options
+from rootmesh.schema.scenario import Scenario
 from rootmesh.transport import addresses
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.descriptors import reserve_descriptors
@@ -151,14 +151,14 @@ class _Shell:
         self._serve_neighbours()
 
     def _serve_neighbours(self) -> None:
-        """Work for a turn. Parcels are awaited right here, as the event loop costs too much."""
+        """Work for a turn. Packets are awaited right here, as the event loop costs too much."""
         node, subscriber = self._node, self._subscriber
         now = time.monotonic()
         until = now + node.timing.beat / _TURNS_PER_BEAT
         self._read_neighbours()
         used = self._carry_out(node.take_actions())
         while now < until:
-            if lacking := node.parcels_lacking():
+            if lacking := node.packets_lacking():
                 if not (frames := receive_soon(subscriber, lacking, until)):
                     break
                 now = time.monotonic()

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from rootmesh.core.errors import RunError
+from rootmesh.errors import RunError
 from rootmesh.node.options import FIRST_WAIT, Options
 from rootmesh.transport import addresses
 from rootmesh.transport.addresses import Address

@@ -8,29 +8,29 @@ meanwhile another thread sends `heartbeats`.
 import traceback
 from collections.abc import Iterable
 
-from rootmesh.core.block import Position
-from rootmesh.core.errors import InputError, RunError
-from rootmesh.core.scenario import Scenario
-from rootmesh.core.settings import comparable
-from rootmesh.node import farewell
+from rootmesh.agents.block import Position
+from rootmesh.errors import InputError, RunError
+from rootmesh.node import shutdown as farewell
 from rootmesh.node.actions import Action, Exit, Publish, Redial, Tell
 from rootmesh.node.exchange import Tally
 from rootmesh.node.memory import Memory
 from rootmesh.node.options import FIRST_WAIT, RETURN_WAIT, Options
-from rootmesh.node.seat import Seat
+from rootmesh.node.worker import Worker
+from rootmesh.scenarios.in_force import comparable
+from rootmesh.schema.scenario import Scenario
 from rootmesh.transport import addresses, wire
 from rootmesh.transport.effects import Say
 from rootmesh.transport.messages import (
     Answer,
-    Beat,
     Command,
     Directory,
     Failure,
     Goodbye,
+    Heartbeat,
+    HeartbeatReply,
     Hello,
     Leaving,
     Message,
-    Roll,
     Welcome,
 )
 from rootmesh.transport.software import software_of
@@ -52,7 +52,7 @@ class Node:
         self._silence = Silence(self.timing)
         self._actions: list[Action] = []
         self._tally = Tally()
-        self._seat: Seat | None = None
+        self._rank: Worker | None = None
         self._to_load: Welcome | None = None
         self._term = self._number = self._directory = self._answered = 0
         self._answer = b""
@@ -83,7 +83,7 @@ class Node:
             self._part(message)
         elif self._error is not None:
             return
-        elif isinstance(message, Roll):
+        elif isinstance(message, HeartbeatReply):
             self._check_roll(message)
         elif message.term != self._term:
             return
@@ -96,54 +96,57 @@ class Node:
 
     def from_peers(self, frames: Iterable[bytes], now: float) -> None:
         self.timing.advance(now)
-        if (seat := self._seat) is not None:
+        if (rank := self._rank) is not None:
             for frame in frames:
-                seat.exchange.receive(frame)
+                rank.exchange.receive(frame)
 
     def subscribed(self, topic: bytes) -> None:
-        if self._seat is not None:
-            self._seat.exchange.resend(topic)
+        if self._rank is not None:
+            self._rank.exchange.resend(topic)
 
     def wake(self, now: float) -> None:
-        timing, seat = self.timing, self._seat
+        timing, rank = self.timing, self._rank
         timing.advance(now)
         if now >= self._next_beat:
             self._next_beat = now + 0.9 * timing.beat  # The shell's timer is not exact.
             self._actions += self.heartbeats(0.0)
             if self._error is not None:
                 self._report(self._error)
-        if seat is not None:
-            seat.exchange.redial_silent()
-            if seat.in_window:
-                seat.exchange.give_up_overdue()
-            if seat.exchange.run_finished:
+        if rank is not None:
+            rank.exchange.redial_silent()
+            if rank.in_window:
+                rank.exchange.give_up_overdue()
+            if rank.exchange.run_finished:
                 self._part(Goodbye("finished"))
         if self._error is not None and timing.listened - self._failed_at > _FAILURE_WAIT:
             self._exit(self._error)
-        if self._leave_at is not None and (seat is None or timing.listened > self._leave_at):
+        if self._leave_at is not None and (rank is None or timing.listened > self._leave_at):
             self._exit(None)
         self._mind_coordinator()
 
     def heartbeats(self, busy: float) -> list[Tell | Publish]:
         """This changes nothing, so it is safe to call while `work` runs."""
         hears = self._silence.seconds <= self.timing.suspicion
-        beat, seat = Tell(wire.encode(Beat(self._term, self._answered, hears, busy))), self._seat
-        return [beat] if seat is None else [beat, seat.exchange.pulse(busy > 0)]
+        beat, rank = (
+            Tell(wire.encode(Heartbeat(self._term, self._answered, hears, busy))),
+            self._rank,
+        )
+        return [beat] if rank is None else [beat, rank.exchange.pulse(busy > 0)]
 
     @property
     def ready(self) -> bool:
         if self._over or self._error is not None:
             return False
-        return self._to_load is not None or (self._seat is not None and self._seat.ready)
+        return self._to_load is not None or (self._rank is not None and self._rank.ready)
 
-    def parcels_lacking(self) -> int:
-        return 0 if self._seat is None else self._seat.parcels_lacking()
+    def packets_lacking(self) -> int:
+        return 0 if self._rank is None else self._rank.packets_lacking()
 
     def work(self) -> None:
         try:
             if self._to_load is not None:
                 self._load(self._to_load)
-            elif self._seat is not None and (record := self._seat.work()) is not None:
+            elif self._rank is not None and (record := self._rank.work()) is not None:
                 tally = self._tally
                 answer = Answer(self._term, self._number, record, tally.missed, tally.dropped)
                 self._answer = wire.encode(answer)
@@ -199,7 +202,7 @@ class Node:
             what = f"the coordinator at {where}{' to come back' * known}"
             self._actions.append(Say(f"Waiting up to {limit:g} seconds for {what}."))
 
-    def _check_roll(self, roll: Roll) -> None:
+    def _check_roll(self, roll: HeartbeatReply) -> None:
         self.timing.floor = roll.deadline
         if roll.stopping and self._leave_at is not None:
             self._leave_at = self.timing.listened + self.timing.suspicion
@@ -207,9 +210,9 @@ class Node:
         if new_term:
             self._term, self._next_hello = roll.term, 0.0
             self._number = self._directory = self._answered = 0
-        if (new_term or roll.standing_by) and self._seat is not None:
+        if (new_term or roll.standing_by) and self._rank is not None:
             # The block holds still, so that the position in the Hello stays true.
-            self._seat.take(None)
+            self._rank.take(None)
         if roll.standing_by and not self._standing_by:
             self._actions.append(Say("Standing by until an agent is free."))
         self._standing_by = roll.standing_by
@@ -221,7 +224,7 @@ class Node:
         if self.timing.listened < self._next_hello or self._to_load is not None:
             return
         self._next_hello = self.timing.listened + self.timing.beat / 2
-        options, seat = self._options, self._seat
+        options, rank = self._options, self._rank
         hello = Hello(
             term=self._term,
             settings=self._settings,
@@ -231,54 +234,54 @@ class Node:
             data_name=options.data_name,
             last_agent=self._memory.agent,
             keeps_state=options.keeps_state,
-            run=seat.run if seat else b"",
-            seat=seat.number if seat else None,
-            position=seat.block.position if seat else Position(),
-            saved=self._memory.positions(seat.run, seat.number) if seat else [],
+            run=rank.run if rank else b"",
+            rank=rank.number if rank else None,
+            position=rank.block.position if rank else Position(),
+            saved=self._memory.positions(rank.run, rank.number) if rank else [],
         )
         self._tell(hello)
 
     def _accept(self, welcome: Welcome) -> None:
-        seat = self._seat
-        if seat is not None and (seat.run, seat.number) == (welcome.run, welcome.seat):
+        rank = self._rank
+        if rank is not None and (rank.run, rank.number) == (welcome.run, welcome.rank):
             self._to_load, self._next_hello = None, 0.0
             self._greet()
         else:
             self._to_load = welcome
 
     def _load(self, welcome: Welcome) -> None:
-        if self._seat is not None and self._seat.run != welcome.run:
+        if self._rank is not None and self._rank.run != welcome.run:
             self._tally = Tally()
-        self._seat = self._to_load = None
+        self._rank = self._to_load = None
         self._number = self._directory = self._answered = 0
         self._software = software_of(self._scenario)  # The files may have changed during the wait.
         parts = (self._memory, self.timing, self._tally, self._actions)
-        self._seat = Seat(self._scenario, welcome, self._options.data, *parts)
+        self._rank = Worker(self._scenario, welcome, self._options.data, *parts)
         self._next_hello = 0.0
         self._greet()
 
     def _meet(self, directory: Directory) -> None:
-        if self._seat is None or directory.version <= self._directory:
+        if self._rank is None or directory.version <= self._directory:
             return
         try:
-            peers = {seat: addresses.parse(text, "A peer") for seat, text in directory.peers}
+            peers = {rank: addresses.parse(text, "A peer") for rank, text in directory.peers}
         except InputError:
             self._tally.dropped += 1
             return
         self._directory = directory.version
-        self._seat.exchange.meet(peers)
+        self._rank.exchange.meet(peers)
 
     def _take(self, command: Command) -> None:
-        if self._seat is None or command.directory > self._directory:
+        if self._rank is None or command.directory > self._directory:
             self._greet()
         elif command.number == self._answered:
             self._actions.append(Tell(self._answer))
         elif command.number > self._number:
             self._number = command.number
-            self._seat.take(command.order)
+            self._rank.take(command.order)
 
     def _part(self, goodbye: Goodbye) -> None:
         if self._over:
             return
-        self._actions += farewell.last_actions(goodbye, self._seat)
+        self._actions += farewell.last_actions(goodbye, self._rank)
         self._exit(farewell.error_in(goodbye))

@@ -4,20 +4,20 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from rootmesh.core import checkpoint_format
-from rootmesh.core.block import Position
-from rootmesh.core.errors import InputError
-from rootmesh.core.orders import Record
+from rootmesh.agents.block import Position
+from rootmesh.agents.orders import Record
+from rootmesh.errors import InputError
+from rootmesh.storage import checkpoint_format
 from rootmesh.transport.effects import Store
 
 _AGENT = "agent"
-_SHELVES = ("block-0", "block-1")
-FILES = (_AGENT, *_SHELVES)
+_GENERATIONS = ("block-0", "block-1")
+FILES = (_AGENT, *_GENERATIONS)
 
 
-class _Saved(Struct):
+class _Saved(Struct, rename={"rank": "seat"}):
     run: bytes
-    seat: int
+    rank: int
     position: Position
     block: Record
 
@@ -27,7 +27,7 @@ class Memory:
         agent = files.get(_AGENT, b"").decode(errors="surrogateescape")
         self.agent = agent.removesuffix("\n") or None
         self._saved: list[_Saved] = []
-        self._unread = {name: files[name] for name in _SHELVES if name in files}
+        self._unread = {name: files[name] for name in _GENERATIONS if name in files}
 
     def read_blocks(self, hosted: str) -> None:
         """Raises InputError if there are saved blocks and none is sound."""
@@ -46,29 +46,31 @@ class Memory:
         self.agent = agent
         return Store(_AGENT, f"{agent}\n".encode(errors="surrogateescape"))
 
-    def positions(self, run: bytes, seat: int) -> list[Position]:
-        return [saved.position for saved in self._saved if (saved.run, saved.seat) == (run, seat)]
+    def positions(self, run: bytes, rank: int) -> list[Position]:
+        return [saved.position for saved in self._saved if (saved.run, saved.rank) == (run, rank)]
 
-    def take(self, run: bytes, seat: int, epoch: int, slot: int) -> Record | None:
+    def take(self, run: bytes, rank: int, epoch: int, slot: int) -> Record | None:
         """The block as saved in `slot`, for its first epoch. The rest is of no more use."""
         fitting = [
             saved
             for saved in self._saved
-            if (saved.run, saved.seat, saved.position.slot) == (run, seat, slot)
+            if (saved.run, saved.rank, saved.position.slot) == (run, rank, slot)
             and saved.position.epoch <= epoch
         ]
         self._saved = []
         return max(fitting, key=lambda saved: saved.position.epoch).block if fitting else None
 
 
-def shelve(shelf: int, run: bytes, seat: int, position: Position, block: Record) -> Store:
+def shelve(generation: int, run: bytes, rank: int, position: Position, block: Record) -> Store:
     try:
-        return Store(_SHELVES[shelf], checkpoint_format.encode(_Saved(run, seat, position, block)))
+        return Store(
+            _GENERATIONS[generation], checkpoint_format.encode(_Saved(run, rank, position, block))
+        )
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(
             f"The algorithm's state cannot be saved, as it is not a dict of arrays: {error}"
         ) from error
 
 
-def clear_shelves() -> list[Store]:
-    return [Store(name, None) for name in _SHELVES]
+def clear_generations() -> list[Store]:
+    return [Store(name, None) for name in _GENERATIONS]

@@ -1,10 +1,10 @@
 """A table's numbers as a run would take them, with NaN for gaps."""
 
-from rootmesh.core.data.choice import used_columns
-from rootmesh.core.data.local_rows import find_agents, load_rows
-from rootmesh.core.data.stacking import refuse_sums
-from rootmesh.core.data.tables import read_table
-from rootmesh.core.scenario import DataSettings
+from rootmesh.data.local_rows import find_agents, load_rows
+from rootmesh.data.tables.choice import used_columns
+from rootmesh.data.tables.stacking import refuse_sums
+from rootmesh.data.tables.tables import read_table
+from rootmesh.schema.scenario import DataSettings
 
 
 def read_columns(source, columns, settings=None):

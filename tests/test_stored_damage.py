@@ -20,8 +20,9 @@ from hypothesis import strategies as st
 from regression import fits
 
 import rootmesh
-from rootmesh import InputError, RunError, folders, saving
+from rootmesh import InputError, RunError
 from rootmesh.cli import main
+from rootmesh.launch import folders, saving
 from rootmesh.transport.effects import Store
 
 STORED = Path(__file__).parent / "stored" / "2"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rootmesh.topologies.arrays import Floats, Ints
+from rootmesh.arrays import Floats, Ints
 from rootmesh.topologies.connectivity import adjacency
 from rootmesh.topologies.entries import assemble, distinct
 from rootmesh.topologies.metropolis import metropolis

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rootmesh.topologies.arrays import Bools, Ints
+from rootmesh.arrays import Bools, Ints
 from rootmesh.topologies.entries import WeightedLinks, merged
 
 _ROUNDING = 1e-14

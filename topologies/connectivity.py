@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from rootmesh.topologies.arrays import Ints
-from rootmesh.topologies.errors import InputError
+from rootmesh.arrays import Ints
+from rootmesh.errors import InputError
 from rootmesh.topologies.names import a_few
 from rootmesh.topologies.weights import Weights
 

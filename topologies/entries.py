@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from rootmesh.topologies.arrays import Bools, Floats, Ints
+from rootmesh.arrays import Bools, Floats, Ints
 from rootmesh.topologies.weights import Phase, Weights
 
 WeightedLinks = tuple[Ints, Floats]

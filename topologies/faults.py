@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from rootmesh.topologies.arrays import Bools, Floats, Ints
+from rootmesh.arrays import Bools, Floats, Ints
 from rootmesh.topologies.hashing import Words, hashed, stream
 
 _FAULTS, _MEASURED_LOSS = 0x10551, 0x10552

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from rootmesh.topologies.arrays import Bools, Floats, Ints
+from rootmesh.arrays import Bools, Floats, Ints
+from rootmesh.errors import InputError
 from rootmesh.topologies.connectivity import components
-from rootmesh.topologies.errors import InputError
 from rootmesh.topologies.metropolis import Edges
 
 _DEGREE = 4

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rootmesh.topologies.arrays import Floats, Ints
+from rootmesh.arrays import Floats, Ints
 
 
 def _no_links() -> Ints:

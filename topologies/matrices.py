@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rootmesh.topologies.arrays import Bools, Floats
+from rootmesh.arrays import Bools, Floats
+from rootmesh.errors import InputError
 from rootmesh.topologies.entries import assemble
-from rootmesh.topologies.errors import InputError
 from rootmesh.topologies.graphs import require_room
 from rootmesh.topologies.names import a_few
 from rootmesh.topologies.weights import Weights

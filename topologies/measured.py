@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rootmesh.topologies.arrays import Floats, Ints
+from rootmesh.arrays import Floats, Ints
 from rootmesh.topologies.entries import positions_in
 from rootmesh.topologies.layout import Layout
 from rootmesh.topologies.metropolis import metropolis

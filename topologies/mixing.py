@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rootmesh.topologies.arrays import Floats
+from rootmesh.arrays import Floats
 from rootmesh.topologies.connectivity import adjacency
 from rootmesh.topologies.schedule import Schedule
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import overload
 
-from rootmesh.topologies.arrays import Ints
+from rootmesh.arrays import Ints
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
 _COUNTING_NUMBER = re.compile(r"0|[1-9][0-9]{0,18}")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rootmesh.topologies.arrays import Ints
+from rootmesh.arrays import Ints
 from rootmesh.topologies.bypass import rerouted
 from rootmesh.topologies.connectivity import components
 from rootmesh.topologies.entries import Entries, assemble, split

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from rootmesh.topologies.arrays import Floats, Ints
+from rootmesh.arrays import Floats, Ints
 from rootmesh.topologies.entries import Entries
 from rootmesh.topologies.hashing import hashed
 from rootmesh.topologies.weights import Weights

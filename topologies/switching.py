@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from rootmesh.topologies.arrays import Ints
+from rootmesh.arrays import Ints
 from rootmesh.topologies.entries import WeightedLinks, assemble, distinct, merged
 from rootmesh.topologies.graphs import edge_keys, require_room
 from rootmesh.topologies.weights import Weights

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from rootmesh.topologies.arrays import Floats, Ints
+from rootmesh.arrays import Floats, Ints
 
 
 class Phase(Struct, frozen=True):

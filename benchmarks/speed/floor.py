@@ -26,7 +26,7 @@ def sockets_alone(agents, slots):
     context = multiprocessing.get_context("fork")
     ports, seconds = context.Array("i", agents), context.Value("d")
     shared = (agents, slots, zmq.curve_keypair(), ports, context.Barrier(agents), seconds)
-    nodes = [context.Process(target=_node, args=(seat, *shared)) for seat in range(agents)]
+    nodes = [context.Process(target=_node, args=(rank, *shared)) for rank in range(agents)]
     for node in nodes:
         node.start()
     for node in nodes:
@@ -34,16 +34,16 @@ def sockets_alone(agents, slots):
     return slots / seconds.value
 
 
-def _node(seat, agents, slots, keys, ports, barrier, seconds):
+def _node(rank, agents, slots, keys, ports, barrier, seconds):
     with zmq.Context() as context, context.socket(zmq.XPUB) as out, context.socket(zmq.SUB) as into:
         out.curve_server, out.curve_secretkey = True, keys[1]
         into.curve_serverkey, into.curve_publickey, into.curve_secretkey = keys[0], *keys
-        ports[seat] = out.bind_to_random_port("tcp://127.0.0.1")
+        ports[rank] = out.bind_to_random_port("tcp://127.0.0.1")
         barrier.wait()
-        sides = [(seat - 1) % agents, (seat + 1) % agents]
+        sides = [(rank - 1) % agents, (rank + 1) % agents]
         for side in sides:
             into.connect(f"tcp://127.0.0.1:{ports[side]}")
-        into.subscribe(bytes([seat]))
+        into.subscribe(bytes([rank]))
         for _ in sides:
             out.recv()
         barrier.wait()
@@ -54,5 +54,5 @@ def _node(seat, agents, slots, keys, ports, barrier, seconds):
             for _ in sides:
                 into.recv()
         barrier.wait()
-        if seat == 0:
+        if rank == 0:
             seconds.value = time.perf_counter() - began

@@ -31,7 +31,7 @@ def scenario(agents, slots, network="ring", vectorized=True, **more):
 
 
 def matrices(agents, network):
-    from rootmesh.core.preparation import network_of
+    from rootmesh.control.preparation import network_of
 
     schedule = network_of(scenario(agents, 1, network)).schedule
     return [schedule.matrix(phase) for phase in range(len(schedule.weights.phases))]

@@ -14,7 +14,7 @@ from loky import get_reusable_executor
 from rough import rough
 from untuned import convex, curve_fit, saddle
 
-from rootmesh.threads import ONE_BLAS_THREAD
+from rootmesh.launch.threads import ONE_BLAS_THREAD
 
 FAMILIES = [convex] * 5 + [curve_fit] * 2 + [rough] * 2 + [saddle]
 WRONG = 2

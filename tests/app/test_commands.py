@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import rootmesh
-from rootmesh import console, examples
-from rootmesh.cli import main
+from rootmesh import examples
+from rootmesh.cli import console, main
 
 SCENARIO = """
 slots = 400

@@ -14,7 +14,7 @@ def built_project(tmp_path_factory):
     if not (shutil.which("docker") and _answers("docker", "info")):
         pytest.skip("no Docker engine answers")
     project = Project(tmp_path_factory.mktemp("containers"))
-    for private in ("net.key", "app/net.key", "runs/old/result.json", "readings.csv"):
+    for private in ("net.key", "rootmesh/net.key", "runs/old/result.json", "readings.csv"):
         (project.folder / private).parent.mkdir(parents=True, exist_ok=True)
         (project.folder / private).write_text("private")
     project.build()

@@ -14,7 +14,7 @@ from daemons.cluster import FUNCTION, SCENARIO, Command, until
 from hosts.outside import EXEC
 
 import rootmesh
-from rootmesh.core.loading import load
+from rootmesh.scenarios.loading import load
 
 ROOT = Path(__file__).parents[2]
 OWNER = (4321, 4322) if os.geteuid() == 0 else (os.geteuid(), os.getegid())

@@ -6,7 +6,7 @@ from cases import rotated, simulate
 from scipy.special import expit
 
 import rootmesh
-from rootmesh.summary import summary
+from rootmesh.report.summary import summary
 from rootmesh.text import measured
 
 AGENT_SPREAD = np.arange(8).std()

@@ -5,7 +5,7 @@ import pytest
 from cases import THETA, simulate, worst_error
 
 import rootmesh
-from rootmesh.core.catalogue import ALGORITHMS, algorithm_class
+from rootmesh.catalogue import ALGORITHMS, algorithm_class
 
 rng = np.random.default_rng(0)
 ROWS = rng.normal(size=(8, 12, 4))

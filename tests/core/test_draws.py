@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from rootmesh import InputError
-from rootmesh.core.draws import Draws, Occasion, Purpose
+from rootmesh.problems.draws import Draws, Occasion, Purpose
 
 OCCASION = Occasion(Purpose.OBSERVATION, 5)
 

@@ -5,8 +5,8 @@ import pytest
 from cases import PAPER_STEP, ROOT, THETA, simulate, uneven_loss, worst_error
 
 import rootmesh
-from rootmesh.core import ledger
-from rootmesh.core.faults import link_troubles
+from rootmesh.agents import ledger
+from rootmesh.agents.faults import link_troubles
 from rootmesh.topologies.faults import Fates
 
 NETWORKS = ["ring", "gossip", "exponential"]

@@ -7,9 +7,9 @@ from cases import eigenvectors, errors_up_to_sign, rotated
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import rootmesh
-from rootmesh.core.problems import pca_rows
-from rootmesh.core.problems.pca_local import LocalPca
-from rootmesh.core.problems.pca_rows import GaussianStream
+from rootmesh.problems.pca import rows as pca_rows
+from rootmesh.problems.pca.local import LocalPca
+from rootmesh.problems.pca.rows import GaussianStream
 
 POLLUTANTS = ["PM2.5", "PM10", "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP"]
 INTEL = ["date", "time", "epoch", "mote", "temperature", "humidity", "light", "voltage"]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import shortest_path
 
 import rootmesh
-from rootmesh.core.algorithms.dsaawet import Dsaawet
+from rootmesh.algorithms.dsaawet import Dsaawet
 
 
 def directed_schedule(rng, agents, period):

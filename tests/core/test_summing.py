@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from rootmesh.core.summing import partial_sum, total
+from rootmesh.queries.summing import partial_sum, total
 
 
 @pytest.mark.parametrize("agents", [1, 2, 7, 1000])

@@ -17,7 +17,7 @@ from daemons import problems
 from daemons.world import HUB, World
 
 import rootmesh
-from rootmesh.core import conductor
+from rootmesh.control import conductor
 
 _SLOTS = 300
 _SLOT_SECONDS = 0.15
@@ -34,7 +34,7 @@ class Chaos:
     def __init__(self, seed):
         self.pick = pick = random.Random(seed)
         agents = pick.choice([3, 4, 4, 6])
-        seats = pick.choice([2, 3, 3, min(4, agents)])
+        ranks = pick.choice([2, 3, 3, min(4, agents)])
         kinds = ["ring", "gossip", "exponential", "star", "complete"]
         self.scenario = problems.scenario(
             pick.choice(kinds),
@@ -46,8 +46,8 @@ class Chaos:
             faults=[pick.choice(_INJECTED)] if pick.random() < 0.3 else [],
             deadline=pick.choice([None, None, None, 1.5]),
         )
-        self.world = world = World(self.scenario, seats, seed)
-        self.hosts = [f"host{seat}" for seat in range(seats)]
+        self.world = world = World(self.scenario, ranks, seed)
+        self.hosts = [f"host{rank}" for rank in range(ranks)]
         self.named, self.lasting = pick.random() < 0.5, False
         world.latency = pick.choice([0.001, 0.02, 0.1])
         world.duplicates = pick.choice([0, 0, 0.05])

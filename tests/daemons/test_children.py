@@ -13,7 +13,7 @@ from daemons import problems
 from daemons.cluster import until
 
 import rootmesh
-from rootmesh import children
+from rootmesh.launch import children
 
 NODES = 3
 
@@ -67,10 +67,10 @@ def test_there_are_as_many_nodes_as_a_quota_allows_cores(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)), raising=False)
     monkeypatch.setattr(loky.backend.context, "_cpu_count_cgroup", lambda cores: 3)
-    seats = set()
+    ranks = set()
     scenario = problems.scenario(agents=6, slots=1)
-    rootmesh.run(scenario, watch=lambda snapshot: seats.add(len(snapshot.states)))
-    assert seats == {3}
+    rootmesh.run(scenario, watch=lambda snapshot: ranks.add(len(snapshot.states)))
+    assert ranks == {3}
 
 
 @pytest.mark.slow

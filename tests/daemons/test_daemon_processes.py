@@ -122,8 +122,8 @@ def test_a_root_node_loads_no_heavy_library(cluster):
     arguments = ["node", "s.toml", "--coordinator", cluster.address, "--key", "net.key"]
     script = f"import sys, rootmesh.cli; rootmesh.cli.main({arguments}); print(*sys.modules)"
     modules = set(cluster.python("-c", script).ends(0).split())
-    assert "rootmesh.core.block" in modules
-    assert not modules & {"pandas", "networkx", "rich", "rootmesh.core.conductor"}
+    assert "rootmesh.agents.block" in modules
+    assert not modules & {"pandas", "networkx", "rich", "rootmesh.control.conductor"}
 
 
 @slow

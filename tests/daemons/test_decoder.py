@@ -11,15 +11,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from rootmesh.core.block import Position
-from rootmesh.core.orders import Ask, Parcel, Steering, Window
+from rootmesh.agents.block import Position
+from rootmesh.agents.orders import Ask, Packet, Steering, Window
 from rootmesh.transport import messages, peer_wire, wire
 from rootmesh.transport.software import Software
 
 RUN = b"12345678"
 STEERING = Steering(np.ones(2), np.ones(2), None, np.eye(2), 1.0, 2.0, None)
 MESSAGES = [
-    messages.Beat(1, 2, True, 0.0),
+    messages.Heartbeat(1, 2, True, 0.0),
     messages.Hello(
         1,
         {"a": "b"},
@@ -43,7 +43,7 @@ MESSAGES = [
 ]
 FRAMES = [
     *map(wire.encode, MESSAGES),
-    peer_wire.encode_parcel(RUN, 1, Parcel(0, 1, 2, 0, 3, np.ones((2, 4)))),
+    peer_wire.encode_packet(RUN, 1, Packet(0, 1, 2, 0, 3, np.ones((2, 4)))),
     peer_wire.encode_pulse(RUN, peer_wire.Pulse(0, 1, 2, False, False)),
 ]
 HEADS = [b"", wire.PREAMBLE, *(peer_wire.topic(RUN, 1) + kind for kind in (b"P", b"H"))]
@@ -52,7 +52,7 @@ VALUES = st.recursive(
     | st.integers(-(2**63), 2**64 - 1)
     | st.floats()
     | st.binary()
-    | st.sampled_from(["type", "Beat", "Command", "order"])
+    | st.sampled_from(["type", "Heartbeat", "Command", "order"])
     | st.builds(msgpack.ExtType, st.integers(0, 2), st.binary()),
     lambda inner: st.lists(inner, max_size=6) | st.dictionaries(st.just("type") | st.text(), inner),
     max_leaves=10,
@@ -81,13 +81,13 @@ def test_damaged_frames(frame, place, patch, cut):
 
 
 @given(st.integers(0, 5) | st.integers(0, 2**32 - 1), st.lists(st.floats(), max_size=6))
-def test_a_parcel_is_taken_only_as_whole_rows_of_finite_numbers(width, floats):
+def test_a_packet_is_taken_only_as_whole_rows_of_finite_numbers(width, floats):
     header = HEADS[2] + struct.pack(">3xIIQIIq", 4, 1, 2, 0, width, -1)
     frame = header + struct.pack(f"<{len(floats)}d", *floats)
     if width and len(floats) % width == 0 and np.isfinite(floats).all():
-        parcel = peer_wire.decode(frame)
-        assert (parcel.seat, parcel.epoch, parcel.slot, parcel.level) == (4, 1, 2, None)
-        np.testing.assert_array_equal(parcel.rows, np.reshape(floats, (-1, width)), strict=True)
+        packet = peer_wire.decode(frame)
+        assert (packet.rank, packet.epoch, packet.slot, packet.level) == (4, 1, 2, None)
+        np.testing.assert_array_equal(packet.rows, np.reshape(floats, (-1, width)), strict=True)
     else:
         with pytest.raises(ValueError, match="malformed"):
             peer_wire.decode(frame)

@@ -9,7 +9,7 @@ import zmq
 from daemons.cluster import PATIENCE, Cluster
 
 from rootmesh.cli import main
-from rootmesh.threads import ONE_BLAS_THREAD
+from rootmesh.launch.threads import ONE_BLAS_THREAD
 from rootmesh.transport import addresses, wire
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.keys import Key, read_key, write_new_key

@@ -5,7 +5,7 @@ import pytest
 from daemons import problems
 from daemons.world import HUB, World
 
-from rootmesh.core import limits
+from rootmesh.schema import limits
 
 ROOT_OF_ALL, ROOT_OF_TWO = 1.0 * problems.DIRECTION, 0.5 * problems.DIRECTION
 

@@ -7,7 +7,7 @@ from daemons.world import HUB, World
 from regression.fits import least_squares, plane
 
 import rootmesh
-from rootmesh.core.errors import InputError
+from rootmesh.errors import InputError
 
 NAMES = ["a", "b", "c"]
 PCA, REGRESSION = {"kind": "pca"}, {"kind": "regression", "target": "y", "features": "linear"}
@@ -65,18 +65,18 @@ def test_a_fingerprint_stays_on_its_node(tmp_path, tables, problem):
     world.strikes = lambda _, action: frames.append(getattr(action, "frame", b""))
     world.start_all(keeps_state=True)
     world.run_until(lambda: world.slot >= 10)
-    (fingerprint,) = world.nodes["host0"].machine._seat.block.save()["problem"]["fingerprints"]
+    (fingerprint,) = world.nodes["host0"].machine._rank.block.save()["problem"]["fingerprints"]
     assert any(fingerprint in content for content in world.disks["host0"].values())
     assert not any(fingerprint in content for content in [*frames, *world.disks[HUB].values()])
 
 
 @both_kinds
-@pytest.mark.parametrize("seats", [1, 2, 3])
-def test_rows_used_are_those_of_the_present_agents(tmp_path, tables, problem, seats):
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_rows_used_are_those_of_the_present_agents(tmp_path, tables, problem, ranks):
     write(tmp_path / "b.csv", [[1, np.nan, 1]], "", "a")
     write(tmp_path / "c.csv", [[np.nan, 1, 1]] * 2, "", "a")
     crash = {"kind": "crash", "agents": ["b"], "first": 5}
-    world = World(scenario(problem | {"data": tmp_path / "*.csv"}, faults=[crash]), seats)
+    world = World(scenario(problem | {"data": tmp_path / "*.csv"}, faults=[crash]), ranks)
     world.start_all()
     result = world.finish()
     assert "Rows used: 100. Left out for a gap: 2" in " ".join(result.notes)
@@ -107,9 +107,9 @@ def test_a_node_that_returns_counts_with_the_rows_it_now_has(tmp_path, tables, p
 def with_own_files(problem, files, agents=NAMES):
     world = World(scenario(problem, agents, slots=20), len(files))
     world.start_coordinator()
-    for seat, file in enumerate(files):
-        agent = agents[len(agents) * seat // len(files)]
-        world.start_node(f"host{seat}", agent=agent, data=file and str(file))
+    for rank, file in enumerate(files):
+        agent = agents[len(agents) * rank // len(files)]
+        world.start_node(f"host{rank}", agent=agent, data=file and str(file))
     world.run_until(lambda: world.coordinator.exited)
     return world
 
@@ -180,13 +180,13 @@ def test_a_resumed_stream_keeps_its_rows_as_sums(tmp_path, rotated):
     assert result.details["explained_variance"] == pytest.approx(variance, rel=1e-5)
 
 
-@pytest.mark.parametrize("seats", [1, 3])
-def test_a_followed_file_accounts_for_its_lines_and_columns(tmp_path, seats):
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_a_followed_file_accounts_for_its_lines_and_columns(tmp_path, ranks):
     rows = "a,x,1,2\nb,x,3,\n# pause\nc,x,0,7\n,x,1,1\nd,x,1,1\n"
     rows += "a,x,5,4\nb,x,2,2\nb,x,4,1\nc,x,3,3\nb,x,9"
     (log := tmp_path / "log.csv").write_text(f"who,note,u,v\n{rows}")
     problem = PCA | {"data": log, "follow": True, "agent_column": "who"}
-    world = World(scenario(problem, slots=5, period=0.01), seats)
+    world = World(scenario(problem, slots=5, period=0.01), ranks)
     world.start_all()
     assert world.finish().details["data"] == {
         "rows_used": 6,

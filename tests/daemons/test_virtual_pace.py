@@ -8,8 +8,8 @@ from daemons import problems
 from daemons.world import World
 
 import rootmesh
+from rootmesh.agents.orders import Ask
 from rootmesh.coordinator.actions import Send
-from rootmesh.core.orders import Ask
 from rootmesh.transport import wire
 from rootmesh.transport.messages import Command
 
@@ -27,14 +27,14 @@ def test_an_agent_observes_once_a_slot_and_before_its_neighbours_are_heard():
     frozen, *waiting = world.nodes.values()
     frozen.frozen_until = world.now + 20
     world.run_for(10)
-    for seat in (node.machine._seat for node in waiting):
-        assert calls[seat.number] == seat.block.position.slot + 1
+    for rank in (node.machine._rank for node in waiting):
+        assert calls[rank.number] == rank.block.position.slot + 1
     problems.assert_same(world.finish(), rootmesh.simulate(world.scenario))
 
 
-@pytest.mark.parametrize(("seats", "asked"), [(4, set()), (2, {"spread"})])
-def test_a_review_asks_only_what_the_end_of_a_window_cannot_tell(seats, asked):
-    world, topics = World(problems.scenario(agents=4), seats), set()
+@pytest.mark.parametrize(("ranks", "asked"), [(4, set()), (2, {"spread"})])
+def test_a_review_asks_only_what_the_end_of_a_window_cannot_tell(ranks, asked):
+    world, topics = World(problems.scenario(agents=4), ranks), set()
 
     def record(process, action):
         if isinstance(action, Send) and 0 < world.slot < world.scenario.slots:

@@ -8,7 +8,7 @@ from daemons.world import HUB, World
 
 import rootmesh
 from rootmesh.coordinator.checkpoints import Checkpoints
-from rootmesh.core.errors import InputError
+from rootmesh.errors import InputError
 from rootmesh.transport.effects import Store
 
 FAULTS = [{"kind": "loss", "probability": 0.2}, {"kind": "delay", "slots": [0, 2]}]

@@ -6,7 +6,7 @@ from daemons import problems
 from daemons.world import World
 
 import rootmesh
-from rootmesh.core.block import Position
+from rootmesh.agents.block import Position
 from rootmesh.node import memory
 
 STATE = {

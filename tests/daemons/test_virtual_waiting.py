@@ -1,4 +1,4 @@
-"""Seats, deadlines and bad frames, on the virtual network."""
+"""Workers, deadlines and bad frames, on the virtual network."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from daemons.world import HUB, World
 from msgspec import structs
 
 import rootmesh
-from rootmesh.core.errors import InputError, RunError
+from rootmesh.errors import InputError, RunError
 from rootmesh.node.actions import Publish
 from rootmesh.transport import peer_wire
 from rootmesh.transport.timing import BUSY_LIMIT, LEAST_DEADLINE, Timing
@@ -26,8 +26,8 @@ def finishes_like_the_simulator(world, seconds=1000):
     return result
 
 
-def seat_of(node):
-    return node.machine._seat.number
+def rank_of(node):
+    return node.machine._rank.number
 
 
 def test_a_node_in_one_long_call_is_waited_for():
@@ -55,7 +55,7 @@ def test_with_no_deadline_a_frozen_node_is_waited_for():
     finishes_like_the_simulator(world)
 
 
-def test_a_lost_parcel_is_asked_for_again():
+def test_a_lost_packet_is_asked_for_again():
     world = started(slot=10)
     world.cuts = {("host0", "host1")}
     world.run_for(0.5)
@@ -125,18 +125,18 @@ def test_a_node_that_names_its_agent_moves_one_that_does_not():
     world.run_for(2)
     named = world.start_node("named", agent="0")
     finishes_like_the_simulator(world)
-    assert (seat_of(named), seat_of(easy)) == (0, 1)
+    assert (rank_of(named), rank_of(easy)) == (0, 1)
 
 
 def test_a_name_is_refused_while_its_holder_lives_and_taken_over_once_it_is_silent():
     world = started(slot=5, slots=200)
-    holder = next(node for node in world.nodes.values() if seat_of(node) == 1)
+    holder = next(node for node in world.nodes.values() if rank_of(node) == 1)
     rival = world.start_node("rival", agent="1")
     world.run_until(lambda: rival.exited)
     assert isinstance(rival.error, InputError) and "name 1 is taken" in str(rival.error)
     holder.alive = False
     heir = world.start_node("heir", agent="1")
-    assert not world.finish().absent and seat_of(heir) == 1
+    assert not world.finish().absent and rank_of(heir) == 1
 
 
 def test_a_latecomer_with_bad_input_is_only_refused():
@@ -182,9 +182,9 @@ def test_ticks_keep_the_period():
     finishes_like_the_simulator(world)
 
 
-def test_bad_parcels_are_dropped_and_counted():
+def test_bad_packets_are_dropped_and_counted():
     world, frames = started(2, slot=10), []
-    sender, receiver = sorted(world.nodes.values(), key=seat_of)
+    sender, receiver = sorted(world.nodes.values(), key=rank_of)
 
     def record(process, action):
         if process is sender and isinstance(action, Publish) and action.frame[12:13] == b"P":
@@ -192,22 +192,22 @@ def test_bad_parcels_are_dropped_and_counted():
 
     world.strikes = record
     world.run_for(1)
-    parcel = peer_wire.decode(frames[0])
-    coming = structs.replace(parcel, slot=50)
+    packet = peer_wire.decode(frames[0])
+    coming = structs.replace(packet, slot=50)
     bad = [
-        parcel,
+        packet,
         structs.replace(coming, slot=10_000),
         structs.replace(coming, epoch=99),
-        structs.replace(coming, seat=7),
+        structs.replace(coming, rank=7),
         structs.replace(coming, phase=7),
-        structs.replace(coming, rows=np.ones((10_000, parcel.rows.shape[1]))),
+        structs.replace(coming, rows=np.ones((10_000, packet.rows.shape[1]))),
     ]
     run = frames[0][:8]
-    not_finite = peer_wire.encode_parcel(run, 1, coming)[:-8] + np.float64("nan").tobytes()
+    not_finite = peer_wire.encode_packet(run, 1, coming)[:-8] + np.float64("nan").tobytes()
     for frame in [
         frames[0][:-3],
         not_finite,
-        *(peer_wire.encode_parcel(run, 1, each) for each in bad),
+        *(peer_wire.encode_packet(run, 1, each) for each in bad),
     ]:
         receiver.machine.from_peers([frame], world.now)
     world.coordinator.machine.receive(b"someone", b"noise", world.now)
@@ -234,9 +234,9 @@ def test_the_deadline_follows_the_gaps_and_comes_back_down():
 
 
 @pytest.mark.parametrize("late", [0, 1])
-def test_a_spare_does_not_take_a_living_nodes_seat_from_a_restarted_coordinator(late):
+def test_a_spare_does_not_take_a_living_nodes_rank_from_a_restarted_coordinator(late):
     world = started(2, slot=10)
-    slowest = sorted(world.nodes.values(), key=seat_of)[late]
+    slowest = sorted(world.nodes.values(), key=rank_of)[late]
     world.start_node("spare")
     world.run_for(1)
     world.process(HUB).alive = False

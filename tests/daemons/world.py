@@ -9,13 +9,13 @@ import itertools
 import random
 from collections import deque
 
+from rootmesh.agents.orders import LONGEST_WINDOW
+from rootmesh.control.preparation import network_of
 from rootmesh.coordinator import actions as coordinating
 from rootmesh.coordinator.checkpoints import Checkpoints
 from rootmesh.coordinator.daemon import new_run
 from rootmesh.coordinator.gathering import Rules
 from rootmesh.coordinator.machine import Coordinator
-from rootmesh.core.orders import LONGEST_WINDOW
-from rootmesh.core.preparation import network_of
 from rootmesh.node import actions as hosting
 from rootmesh.node.machine import Node
 from rootmesh.node.memory import Memory
@@ -119,8 +119,8 @@ class NodeProcess(Process):
     def serve(self):
         super().serve()
         if self.attentive and self.machine.ready:
-            seat = self.machine._seat
-            seconds = self.world.work_seconds(self) if seat and seat.in_window else 0.001
+            rank = self.machine._rank
+            seconds = self.world.work_seconds(self) if rank and rank.in_window else 0.001
             self.busy_since, self.busy_until = self.world.now, self.world.now + seconds
             self.inbox.append(self.machine.work)
             self.world.at(self.busy_until, self.serve)
@@ -173,8 +173,8 @@ class NodeProcess(Process):
 
 
 class World:
-    def __init__(self, scenario, seats, seed=0):
-        self.scenario, self.network, self.seats = scenario, network_of(scenario), seats
+    def __init__(self, scenario, ranks, seed=0):
+        self.scenario, self.network, self.ranks = scenario, network_of(scenario), ranks
         self.random = random.Random(seed)
         self.now, self.counter, self._events = 0.0, itertools.count(), []
         self.coordinator, self.result = None, None
@@ -204,7 +204,7 @@ class World:
         if files := self.disks.get(HUB):
             checkpoints = Checkpoints.read(files)
         else:
-            checkpoints = new_run(self.scenario, self.network, self.seats)
+            checkpoints = new_run(self.scenario, self.network, self.ranks)
         term = self.random.getrandbits(62) + 1
         machine = Coordinator(
             self.scenario, self.network, checkpoints, Rules(wait, own_nodes), term
@@ -218,8 +218,8 @@ class World:
 
     def start_all(self, **options):
         self.start_coordinator()
-        for seat in range(self.seats):
-            self.start_node(f"host{seat}", **options)
+        for rank in range(self.ranks):
+            self.start_node(f"host{rank}", **options)
 
     def process(self, host):
         return self.coordinator if host == HUB else self.nodes[host]
@@ -254,14 +254,14 @@ class World:
         return self.result
 
     def check_invariants(self):
-        seating = self.coordinator.machine._seating
-        playing = [member.seat for member in seating.members.values() if member.playing]
+        registry = self.coordinator.machine._registry
+        playing = [member.rank for member in registry.members.values() if member.playing]
         assert len(playing) == len(set(playing))
-        assert all(seating.holders[seat].ready for seat in playing)
+        assert all(registry.holders[rank].ready for rank in playing)
         for node in self.nodes.values():
-            if node.alive and (seat := node.machine._seat):
-                exchange = seat.exchange
+            if node.alive and (rank := node.machine._rank):
+                exchange = rank.exchange
                 assert len(exchange._early) <= LONGEST_WINDOW
                 assert len(exchange._owed) <= 2 * LONGEST_WINDOW
                 assert all(len(frames) <= LONGEST_WINDOW for frames in exchange._sent.values())
-                assert exchange._published - seat.block.position.slot in (0, 1)
+                assert exchange._published - rank.block.position.slot in (0, 1)

@@ -19,16 +19,16 @@ from numpy.testing import assert_array_equal
 from reading import agent_names, rows_for
 
 import rootmesh
-from rootmesh.commands import node
+from rootmesh.agents.faults import crashes
+from rootmesh.cli.commands import node
 from rootmesh.coordinator.checkpoints import difference, run_settings
-from rootmesh.core import limits
-from rootmesh.core.data import stacking, tables, text
-from rootmesh.core.data.statistics import pool, summarise
-from rootmesh.core.errors import InputError
-from rootmesh.core.faults import crashes
-from rootmesh.core.packing import pack
-from rootmesh.core.regression import queries
-from rootmesh.core.scenario import DataSettings, NetworkSettings, PcaSettings, Scenario
+from rootmesh.data.statistics import pool, summarise
+from rootmesh.data.tables import stacking, tables, text
+from rootmesh.errors import InputError
+from rootmesh.problems.regression import inputs as queries
+from rootmesh.schema import limits
+from rootmesh.schema.scenario import DataSettings, NetworkSettings, PcaSettings, Scenario
+from rootmesh.storage.packing import pack
 
 ROWS = np.random.default_rng(0).normal(size=(60, 3)).round(2)
 TABLE = pd.DataFrame(ROWS, columns=["wind", "gust", "temp"])

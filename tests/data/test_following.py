@@ -4,10 +4,10 @@ import random
 import pytest
 from reading import agent_names
 
-from rootmesh.core.data.feeds import Feed, open_feeds
-from rootmesh.core.errors import InputError
-from rootmesh.core.packing import pack, unpack
-from rootmesh.core.scenario import NetworkSettings, PcaSettings, Scenario
+from rootmesh.data.live.feeds import Feed, open_feeds
+from rootmesh.errors import InputError
+from rootmesh.schema.scenario import NetworkSettings, PcaSettings, Scenario
+from rootmesh.storage.packing import pack, unpack
 
 
 def append(path, text, encoding="utf-8"):

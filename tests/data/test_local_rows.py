@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from reading import agent_names, rows_for
 
-from rootmesh.core.errors import InputError
-from rootmesh.core.scenario import NetworkSettings, PcaSettings, Scenario
+from rootmesh.errors import InputError
+from rootmesh.schema.scenario import NetworkSettings, PcaSettings, Scenario
 
 
 def scenario(folder=".", agents=None, seed=0, **keys):
@@ -112,7 +112,5 @@ def test_dealing_is_even_however_agents_are_packed(split):
 
 
 def test_the_table_libraries_load_only_when_a_table_is_read():
-    code = (
-        "import sys, rootmesh.core.data.statistics; print({'pandas', 'pyarrow'} & set(sys.modules))"
-    )
+    code = "import sys, rootmesh.data.statistics; print({'pandas', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

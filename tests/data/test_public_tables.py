@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reading import agent_names, read_columns, rows_for
 
-from rootmesh.core.data.network_rows import read_cells, read_links
-from rootmesh.core.data.statistics import pool, summarise
-from rootmesh.core.scenario import NetworkSettings, PcaSettings, Scenario
+from rootmesh.data.networks.rows import read_cells, read_links
+from rootmesh.data.statistics import pool, summarise
+from rootmesh.schema.scenario import NetworkSettings, PcaSettings, Scenario
 
 INTEL = ["date", "time", "epoch", "mote", "temperature", "humidity", "light", "voltage"]
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from rootmesh.core.data.local_rows import LocalRows
-from rootmesh.core.data.statistics import pool, summarise
-from rootmesh.core.errors import InputError
-from rootmesh.core.orders import Record
-from rootmesh.core.packing import pack, unpack
+from rootmesh.agents.orders import Record
+from rootmesh.data.local_rows import LocalRows
+from rootmesh.data.statistics import pool, summarise
+from rootmesh.errors import InputError
+from rootmesh.storage.packing import pack, unpack
 
 
 def answer(rows, columns="xyz", first=0):

@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_array_equal
 from reading import read_columns
 
-from rootmesh.core import limits
-from rootmesh.core.data.network_rows import read_cells, read_links, read_positions
-from rootmesh.core.data.tables import read_table
-from rootmesh.core.errors import InputError
-from rootmesh.core.scenario import DataSettings
+from rootmesh.data.networks.rows import read_cells, read_links, read_positions
+from rootmesh.data.tables.tables import read_table
+from rootmesh.errors import InputError
+from rootmesh.schema import limits
+from rootmesh.schema.scenario import DataSettings
 
 nan = np.nan
 CLEAN = "site,Temp °C,load\nA,1.5,1200\nB,-2.25,30\nC,,4\nD,7,5.5\n"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rootmesh
-from rootmesh.core.loading import load
+from rootmesh.scenarios.loading import load
 
 GUIDE = Path(__file__).parents[2] / "docs" / "deployment.md"
 STATIONS = ("north", "east", "south")

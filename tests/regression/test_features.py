@@ -7,7 +7,7 @@ from reading import read_columns
 from regression.fits import curve, fit, gap_to_ridge_fit, least_squares, plane, rmse
 
 import rootmesh
-from rootmesh.core.regression.wavelets import family
+from rootmesh.problems.regression.features.wavelets import family
 
 PUBLIC = {"Folds5x2_pp.csv": 4.2, "airfoil_self_noise.dat": 3.2, "Concrete_Data.csv": 7.0}
 

@@ -7,7 +7,7 @@ import pytest
 from report import runs
 
 import rootmesh
-from rootmesh.saving import save
+from rootmesh.launch.saving import save
 
 pytestmark = pytest.mark.slow
 

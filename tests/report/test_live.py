@@ -7,8 +7,8 @@ import pytest
 from report import runs
 
 import rootmesh
-from rootmesh import console
-from rootmesh.core.snapshot import Snapshot
+from rootmesh.cli import console
+from rootmesh.control.snapshot import Snapshot
 from rootmesh.live import serving
 
 

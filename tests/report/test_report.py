@@ -12,9 +12,10 @@ from bs4 import BeautifulSoup
 from report.runs import MARKUP, MATHTEXT, SCENARIOS, result_of
 
 import rootmesh
-from rootmesh import console, saving
+from rootmesh.cli import console
+from rootmesh.launch import saving
 from rootmesh.report import page, run_page
-from rootmesh.summary import summary
+from rootmesh.report.summary import summary
 
 pytestmark = pytest.mark.filterwarnings("error")
 

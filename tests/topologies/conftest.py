@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from rootmesh.core.network import build_network
-from rootmesh.core.scenario import NetworkSettings, RootSettings, Scenario
+from rootmesh.data.networks.network import build_network
+from rootmesh.schema.scenario import NetworkSettings, RootSettings, Scenario
 
 
 @pytest.fixture(scope="session")

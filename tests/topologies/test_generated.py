@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rootmesh.core.errors import InputError
+from rootmesh.errors import InputError
 
 FIXED = [
     "ring",

@@ -4,9 +4,9 @@ import sys
 import numpy as np
 import pytest
 
-from rootmesh.core.errors import InputError
-from rootmesh.core.faults import crashes, link_troubles
-from rootmesh.core.scenario import Crash, Delay, Loss, Partition
+from rootmesh.agents.faults import crashes, link_troubles
+from rootmesh.errors import InputError
+from rootmesh.schema.scenario import Crash, Delay, Loss, Partition
 from rootmesh.topologies.faults import Fates, LinkTrouble
 from rootmesh.topologies.names import Numbered
 
@@ -98,7 +98,7 @@ def test_bad_faults_are_refused(scenario, fault, message):
 
 def test_nodes_get_faults_and_weights_without_heavy_libraries():
     code = (
-        "import sys, rootmesh.core.faults, rootmesh.topologies.weights;"
+        "import sys, rootmesh.agents.faults, rootmesh.topologies.weights;"
         "assert not {'scipy', 'pandas', 'networkx'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

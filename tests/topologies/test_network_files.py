@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rootmesh.core.errors import InputError
+from rootmesh.errors import InputError
 
 MATRIX = "%%MatrixMarket matrix coordinate pattern general\n"
 

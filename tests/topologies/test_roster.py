@@ -1,7 +1,7 @@
 import pytest
 
-from rootmesh.core.errors import InputError
-from rootmesh.core.roster import roster
+from rootmesh.data.networks.roster import roster
+from rootmesh.errors import InputError
 from rootmesh.topologies.names import Numbered, ordered
 
 

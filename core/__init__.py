@@ -1,1 +1,0 @@
-"""Scenarios, algorithms, problems, mixing and results. Nothing here opens a socket."""

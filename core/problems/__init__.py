@@ -1,1 +1,0 @@
-"""What the agents solve, and how an answer is checked."""

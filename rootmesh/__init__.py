@@ -1,0 +1,57 @@
+"""Networked agents find a common root, minimum, principal component or regression model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rootmesh.algorithms.base import Algorithm, Slot
+    from rootmesh.api import load, run, scenario, simulate
+    from rootmesh.comparing.comparison import Comparison, compare
+    from rootmesh.control.result import Result
+    from rootmesh.errors import InputError, RunError
+    from rootmesh.problems.regression.model import Model
+    from rootmesh.report.run_page import figures
+    from rootmesh.scenarios.loading import vary
+    from rootmesh.schema.scenario import Scenario
+
+# Names load on first use, because every daemon imports this file and needs none of them.
+_HOMES = {
+    "api": ("load", "run", "scenario", "simulate"),
+    "comparing.comparison": ("Comparison", "compare"),
+    "algorithms.base": ("Algorithm", "Slot"),
+    "errors": ("InputError", "RunError"),
+    "scenarios.loading": ("vary",),
+    "problems.regression.model": ("Model",),
+    "control.result": ("Result",),
+    "schema.scenario": ("Scenario",),
+    "report.run_page": ("figures",),
+}
+
+__all__ = [
+    "Algorithm",
+    "Comparison",
+    "InputError",
+    "Model",
+    "Result",
+    "RunError",
+    "Scenario",
+    "Slot",
+    "compare",
+    "figures",
+    "load",
+    "run",
+    "scenario",
+    "simulate",
+    "vary",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"rootmesh.{home}"), name)
+    raise AttributeError(f"module 'rootmesh' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

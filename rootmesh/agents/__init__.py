@@ -1,0 +1,1 @@
+"""A block of agents: their state, and the mixing of their messages."""

@@ -1,0 +1,252 @@
+"""A block of agents that carries out the conductor's orders. It has no socket and no clock.
+
+The simulator is one block of all agents; a node daemon hosts one of several. To run a window:
+
+    block.open(window)
+    while block.running:
+        packets = block.publish()      # by rank: send them
+        if block.can_observe_ahead:    # optional: it fills the wait, and changes no answer
+            block.observe_ahead()
+        block.advance(arrived)         # the packets of block.awaited(), and any that came late
+    report = block.report()
+
+Estimates may overflow, so a driver turns NumPy's floating-point warnings off.
+"""
+
+from collections.abc import Sequence, Set
+
+import numpy as np
+from msgspec import Struct
+
+from rootmesh import catalogue
+from rootmesh.agents.faults import link_troubles
+from rootmesh.agents.guarded_mixing import GuardedMixer
+from rootmesh.agents.link_log import PICTURED_AGENTS, LinkLog
+from rootmesh.agents.mixing import Mixer, PlainMixer
+from rootmesh.agents.orders import Ask, Packet, Record, Rewire, Window
+from rootmesh.agents.state import Agents
+from rootmesh.agents.wiring import Plan, Wiring
+from rootmesh.algorithms.base import Slot
+from rootmesh.control.review import deviations, squared_distances
+from rootmesh.queries.summing import partial_sum
+from rootmesh.schema.limits import SLOTS_WITHOUT_READING
+from rootmesh.schema.scenario import Scenario
+from rootmesh.topologies.faults import Fates
+
+_KEPT_BYTES = 31 * 1024**2
+
+
+class Position(Struct, frozen=True):
+    """How far a block has come. Epoch 0 is before the first `Rewire`."""
+
+    epoch: int = 0
+    slot: int = 0
+
+
+class Block:
+    def __init__(
+        self,
+        scenario: Scenario,
+        names: Sequence[str],
+        ranks: list[range],
+        rank: int,
+        own_data: str | None = None,
+    ) -> None:
+        self._scenario, self._ranks, self._rank = scenario, ranks, rank
+        self._problem = catalogue.local_problem_class(scenario)(
+            scenario, names, ranks[rank], own_data
+        )
+        # Once a buffer this large has been freed, glibc keeps smaller ones for reuse. Otherwise it
+        # returns each slot's arrays to the system, and page faults double a large block's time.
+        np.empty(_KEPT_BYTES, np.uint8)
+        self._troubles = link_troubles(scenario, names)
+        self._epoch = self._slot = 0
+        self._agents: Agents
+        self._mixer: Mixer
+        self._window: Window | None = None
+        self._saved: Record | None = None
+        self._diverged_in: int | None = None
+        self._message = np.empty(0)
+        self._plan: Plan
+        self._in_hand: Slot
+        self.can_observe_ahead = False
+        self._last_granted = 0
+        self._packets: dict[int, Packet] | None = None
+
+    @property
+    def position(self) -> Position:
+        if self._saved is not None:
+            return Position(self._saved["epoch"], self._saved["slot"])
+        return Position(self._epoch, self._slot)
+
+    def obey(self, order: Ask | Rewire) -> Record:
+        """Carry out an order that needs no neighbour."""
+        if isinstance(order, Rewire):
+            return self._rewire(order)
+        match order.topic:
+            case "prepare":
+                return self._prepare(order.arguments)
+            case "summary":
+                return self._summary(order.arguments)
+            case "spread":
+                return self._spread(order.arguments)
+            case "estimates":
+                return {"estimates": self._agents.estimates(), "levels": self._agents.levels}
+            case "deviations":
+                return deviations(self._present_estimates(), **order.arguments)
+            case _:
+                return self._counted(self._problem.answer(order.topic, order.arguments))
+
+    def open(self, window: Window) -> None:
+        """Take a tick. Given the same one again, the block goes on from where it is."""
+        if not window.first - 1 <= self._slot <= window.last:
+            raise ValueError(f"slot {self._slot} does not lead into a tick from {window.first}")
+        self._window, self._last_granted = window, window.last
+        self._problem.steer(window.steering)
+
+    @property
+    def running(self) -> bool:
+        return self._slot < self._last_granted
+
+    def publish(self) -> dict[int, Packet]:
+        """The next slot's packets, by the rank that each goes to."""
+        if self._packets is None:
+            slot, mixer, window, agents = self._slot + 1, self._mixer, self._window, self._agents
+            assert window is not None
+            index = slot - window.first
+            self._plan = plan = mixer.wiring.plan(window.phases.item(index))
+            if self._diverged_in is None:
+                self._in_hand = Slot(slot, index, window.steering, self._problem)
+                self.can_observe_ahead = agents.observes_ahead
+                self._message = agents.message()
+                self._packets = mixer.publish(slot, plan, self._message, agents.levels)
+            else:
+                self._packets = mixer.publish_nothing(slot, plan)
+        return self._packets
+
+    def observe_ahead(self) -> None:
+        """Make the observations of the slot that was published."""
+        self.can_observe_ahead = False
+        self._agents.observe_ahead(self._in_hand)
+
+    def awaited(self) -> Set[int]:
+        """The ranks that send a packet for the slot that was published."""
+        return self._plan.sources.keys()
+
+    def fits(self, packet: Packet) -> bool:
+        """Whether a packet belongs to this epoch and has the right shape."""
+        return self._epoch > 0 and self._mixer.fits(packet)
+
+    def advance(self, packets: Sequence[Packet] = ()) -> None:
+        """Finish the next slot, with at most one fitting packet for each rank and slot so far."""
+        assert self._window is not None and self._packets is not None
+        number, steering, agents = self._slot + 1, self._window.steering, self._agents
+        index = number - self._window.first
+        if self._diverged_in is None:
+            averaging = None if steering.averaging is None else steering.averaging.item(index)
+            mixed, highest = self._mixer.mix(
+                number, self._plan, self._message, agents.levels, packets
+            )
+            self._in_hand.complete(highest)
+            agents.update(mixed, self._in_hand, averaging)
+            if not agents.finite:
+                self._diverged_in = number
+        self._slot, self._packets, self.can_observe_ahead = number, None, False
+
+    def report(self) -> Record:
+        """The answer to a finished window."""
+        assert self._window is not None
+        question = None if self._diverged_in else self._window.then
+        answer = question and self.obey(question)
+        report = {"diverged_in": self._diverged_in, "missed": self._mixer.missed, "then": answer}
+        return self._counted(report)
+
+    def _counted(self, answer: Record) -> Record:
+        counts = self._problem.take_counts()
+        return answer | {"counts_taken": counts} if counts else answer
+
+    def save(self) -> Record | None:
+        """All that a new block needs to go on exactly, or None before the first epoch.
+
+        Call it between windows, and pack it before the block moves on.
+        """
+        if self._saved is not None or not self._epoch:
+            return self._saved
+        return {
+            "epoch": self._epoch,
+            "slot": self._slot,
+            "agents": self._agents.save(),
+            "mixer": self._mixer.save(),
+            "problem": self._problem.save(),
+        }
+
+    def restore(self, saved: Record) -> None:
+        """Give a new block its saved state. It is used if the run still stands at that place."""
+        self._saved = saved
+        self._problem.restore(saved.get("problem", {}))
+
+    def _prepare(self, facts: Record) -> Record:
+        self._problem.prepare(facts)
+        if not hasattr(self, "_agents"):
+            self._agents = Agents(self._problem)
+        return {"message_width": self._agents.message().shape[1]}
+
+    def _rewire(self, order: Rewire) -> Record:
+        if order.epoch == self._epoch:
+            return {}
+        saved, self._saved = self._saved, None
+        if saved is not None:
+            self._agents.restore(saved["agents"])
+        resuming = saved is not None and saved["epoch"] == order.epoch
+        if not resuming:
+            self._agents.restart(order)
+        self._mixer = self._mixer_for(order)
+        self._epoch, self._slot, self._last_granted = order.epoch, order.slot, 0
+        self._window = self._packets = self._diverged_in = None
+        self.can_observe_ahead = False
+        if saved is not None and resuming:
+            self._mixer.restore(saved["mixer"])
+            self._slot = saved["slot"]
+        return {}
+
+    def _mixer_for(self, order: Rewire) -> Mixer:
+        weights, reset = order.weights, self._agents.reset_message()
+        lossy = bool(self._troubles) or order.delivery is not None
+        accounts = lossy or (order.accounts and len(self._ranks) > 1)
+        wiring = Wiring(weights, self._ranks, self._rank, accounts, all_fail=lossy)
+        if not accounts:
+            return PlainMixer(order.epoch, wiring, reset)
+        keys = wiring.in_receivers * weights.agents + wiring.in_senders
+        in_step = self._epoch > 0 and self._slot == order.slot
+        log = LinkLog(keys, order.slot, self._mixer.log if in_step else None)
+        fates = None
+        if lossy:
+            ends = (weights.agents, wiring.in_senders, wiring.in_receivers)
+            delivery = None if order.delivery is None else order.delivery[wiring.in_links]
+            fates = Fates(self._scenario.seed, *ends, self._troubles, delivery)
+        return GuardedMixer(order, wiring, reset, log, fates)
+
+    def _present_estimates(self) -> np.ndarray:
+        estimates, present = self._agents.estimates(), self._problem.present
+        return estimates if len(present) == len(estimates) else estimates[present]
+
+    def _summary(self, arguments: Record) -> Record:
+        estimates = self._present_estimates()
+        levels = self._agents.levels[self._problem.present]
+        small = self._ranks[-1].stop <= PICTURED_AGENTS
+        gaps = self._problem.gap_lengths()
+        gaps = np.empty(0, np.int64) if gaps is None else gaps
+        silent = gaps >= SLOTS_WITHOUT_READING
+        return {
+            "silent": self._problem.span.start + np.flatnonzero(silent),
+            "gap": int(gaps[~silent].max(initial=0)),
+            "present": len(estimates),
+            "total": partial_sum(estimates),
+            "level": int(levels.max(initial=0)),
+            "lowest_level": int(levels.min(initial=np.iinfo(np.int64).max)),
+            "links": self._mixer.link_report(self._slot, counted=small, **arguments),
+        }
+
+    def _spread(self, arguments: Record) -> Record:
+        squares = squared_distances(self._present_estimates(), arguments["point"])
+        return {"greatest": float(squares.max(initial=0)), "total": float(squares.sum())}

@@ -1,0 +1,73 @@
+"""How each incoming link has fared, so that silent ones can be retired and restored."""
+
+import numpy as np
+from msgspec import Struct
+
+from rootmesh.agents.orders import Record
+from rootmesh.agents.rows import Links
+from rootmesh.arrays import Ints
+
+PICTURED_AGENTS = 500
+"""Counts for each link of a larger network would not fit a picture."""
+_UNANSWERED = 30
+"""A link that is seldom used is not silent until this many messages in a row were lost."""
+
+
+class LinkCounts(Struct, frozen=True):
+    """The messages that were sent and lost on each of some links."""
+
+    keys: Ints
+    sent: Ints
+    lost: Ints
+
+
+def added(parts: list[LinkCounts]) -> LinkCounts:
+    columns = ([part.keys, part.sent, part.lost] for part in parts)
+    listed, sent, lost = np.concatenate([np.empty((3, 0), np.int64), *columns], axis=1)
+    keys, places = np.unique(listed, return_inverse=True)
+    return LinkCounts(keys, *(np.bincount(places, n).astype(np.int64) for n in (sent, lost)))
+
+
+class LinkLog:
+    """The counts are of one epoch. Only the length of a link's silence carries over."""
+
+    SAVED = ("expected", "arrived", "expected_when_heard", "heard_in", "unheard_before")
+
+    def __init__(self, keys: Ints, slot: int, earlier: "LinkLog | None") -> None:
+        self.keys = keys
+        self.expected = np.zeros(len(keys), np.int64)
+        self.arrived = np.zeros(len(keys), np.int64)
+        self.expected_when_heard = np.zeros(len(keys), np.int64)
+        self.heard_in = np.full(len(keys), slot)
+        self.unheard_before = np.array(0)
+        """In a checkpoint of format 1 the counts include earlier epochs, which missed this many."""
+        if earlier is not None:
+            _, new, old = np.intersect1d(keys, earlier.keys, True, return_indices=True)
+            self.heard_in[new] = earlier.heard_in[old]
+            self.expected_when_heard[new] = (earlier.expected_when_heard - earlier.expected)[old]
+
+    def expect(self, links: Links) -> None:
+        self.expected[links] += 1
+
+    def hear(self, links: Ints, slot: int) -> None:
+        self.arrived[links] += 1
+        self.heard_in[links] = slot
+        self.expected_when_heard[links] = self.expected[links]
+
+    def report(
+        self, slot: int, delayed: Ints, patience: int, retired: Ints, counted: bool
+    ) -> Record:
+        """Which links are silent, which retired ones spoke lately, and how many messages have not
+        arrived. Those that are `delayed` on each link are not lost."""
+        lately = slot - self.heard_in < patience
+        unanswered = self.expected - self.expected_when_heard
+        spoke = self.keys[lately & (self.arrived > 0)] if len(retired) else retired
+        lost = self.expected - self.arrived - delayed
+        lost_in_epoch = int(lost.sum() - self.unheard_before)
+        return {
+            "silent": self.keys.compress(~lately & (unanswered >= _UNANSWERED)),
+            "heard": np.intersect1d(spoke, retired, True),
+            "unheard": lost_in_epoch + int(delayed.sum()),
+            "lost": lost_in_epoch,
+            "counts": np.stack([self.keys, self.expected, lost]) if counted else None,
+        }

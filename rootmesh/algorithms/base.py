@@ -1,0 +1,114 @@
+"""What an algorithm is: three pure functions over arrays with a row per agent."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from rootmesh.agents.orders import Steering
+from rootmesh.agents.rows import applied
+from rootmesh.arrays import Floats, Ints
+from rootmesh.problems.base import LocalProblem
+
+State = dict[str, np.ndarray]
+"""Arrays with a row per agent. "x" is the estimate; "truncations", if there, holds σ."""
+
+_WIDEST_BOUND = 1e150
+"""The square of a norm beyond this overflows."""
+
+
+class Slot:
+    """What an agent may know of the current slot."""
+
+    __slots__ = ("_ahead", "_index", "_problem", "_steering", "highest", "number", "step")
+
+    def __init__(self, number: int, index: int, steering: Steering, problem: LocalProblem) -> None:
+        self._index, self._steering, self._problem = index, steering, problem
+        self._ahead: tuple[Floats, Floats] | None = None
+        self.number = number
+        """k, counted from 1."""
+        self.highest: Ints
+        """σ̂, the largest truncation number in each agent's neighbourhood."""
+        self.step: float | Floats
+        """γ(k): a number, or a column with a row per agent."""
+
+    def observe_ahead(self, x: Floats) -> None:
+        """Have the answer to `observe(x)` ready."""
+        self._ahead = x, self.observe(x)
+
+    def complete(self, highest: Ints) -> None:
+        """Add what depends on the neighbours' messages."""
+        steering = self._steering
+        self.highest, self.step = highest, steering.steps.item(self._index)
+        if steering.tuned_level is not None and highest.max() > steering.tuned_level:
+            self.step = self.step * 0.5 ** self._beyond_tuning(highest)[:, None]
+
+    def observe(self, x: Floats) -> Floats:
+        """Each agent's noisy observation at its row of `x`, times the common gain."""
+        # It holds for one call: the function may reuse its array, and NumPy one that nothing holds.
+        ahead, self._ahead = self._ahead, None
+        if ahead is not None and ahead[0] is x:
+            return ahead[1]
+        perturbation = self._steering.perturbations.item(self._index)
+        observed = self._problem.observe(x, self.number, perturbation)
+        return applied(self._steering.gain, observed)
+
+    @property
+    def centred(self) -> bool:
+        """Whether the bounds are distances from the reset point, and not from the origin."""
+        return self._steering.centred
+
+    def bound(self, levels: Ints) -> Floats:
+        """M(σ) for each of these truncation numbers."""
+        growth = np.float64(self._steering.bound_growth) ** self._beyond_tuning(levels)
+        return np.minimum(self._steering.first_bound * growth, _WIDEST_BOUND)
+
+    @property
+    def least_bound(self) -> float:
+        return min(self._steering.first_bound, _WIDEST_BOUND)
+
+    def _beyond_tuning(self, levels: Ints) -> Ints:
+        tuned = self._steering.tuned_level
+        return np.maximum(levels - tuned, 0) if tuned else levels
+
+
+class Algorithm(ABC):
+    """In each slot every agent publishes its `message` and then calls `update` on the mix.
+
+    When agents or links leave or return, all agents `start` again from their estimates. That
+    restores whatever sum the algorithm keeps constant.
+    """
+
+    kinds: ClassVar[tuple[str, ...]] = ("root", "minimize", "pca", "regression")
+    """The problems that it solves."""
+    caution: ClassVar[float] = 1.0
+    """The share of DSAAWET's largest automatic step that it can bear."""
+    forgets: ClassVar[bool] = False
+    """Whether a few wrongly mixed slots fade by themselves. If so, links keep no accounts until
+    one has failed."""
+    observes_ahead: ClassVar[bool] = False
+    """Whether `update` observes at `state["x"]`. If so, a node does that while messages travel."""
+
+    def __init__(self, problem: LocalProblem, reset: Floats) -> None:
+        self.problem = problem
+        self.reset = reset
+        """The point x*."""
+
+    def start(self, x: Floats) -> State:
+        """The state of agents whose estimates are the rows of `x`."""
+        return {"x": x}
+
+    def message(self, state: State) -> Floats:
+        """The row that each agent publishes."""
+        return state["x"]
+
+    @abstractmethod
+    def update(self, state: State, mixed: Floats, slot: Slot) -> State:
+        """The next state, from mixed_i = Σ_j w_ij(k) message_j. Only `mixed` may be changed."""
+
+    def estimate(self, state: State) -> Floats:
+        return state["x"]
+
+    def reset_message(self, width: int) -> Floats:
+        """What stands in for the message of an agent with a lower truncation number."""
+        return np.zeros(width)

@@ -1,0 +1,145 @@
+"""The command line. A command's code loads only once it is chosen, so --help is quick."""
+
+import argparse
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+
+from rootmesh.errors import InputError, RunError
+from rootmesh.launch.threads import ONE_BLAS_THREAD
+
+_EXIT_CODES = "exit codes: 0 converged, 1 ran but did not converge, 2 bad input, 3 the run failed"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    sys.stdout = sys.stdout or io.StringIO()  # It is None if the command began with it closed.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may lack a name's letters.
+    arguments = _parser().parse_args(argv)
+    if arguments.command in ("node", "coordinator", "run"):
+        # Many daemons share a machine, and idle BLAS threads cost each one time and memory.
+        for name, value in ONE_BLAS_THREAD.items():
+            os.environ.setdefault(name, value)
+    try:
+        code: int = import_module(f"rootmesh.cli.commands.{arguments.command}").execute(arguments)
+        return code
+    except InputError as error:
+        return _fail(str(error), 2)
+    except (RunError, OSError) as error:
+        return _fail(str(error), 3)
+    except MemoryError:
+        return _fail("The machine ran out of memory.", 3)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 3)
+    except Exception:
+        # Python's own exit code for this is 1, which here would mean "did not converge".
+        return _fail(f"Internal error:\n{traceback.format_exc()}", 3)
+
+
+def _fail(message: str, code: int) -> int:
+    from rootmesh.text import say
+
+    say(f"rootmesh: {message}")
+    return code
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="rootmesh",
+        description="Networked agents find a common root, minimum, principal component or "
+        "regression model by talking only to their neighbours. Try: rootmesh run sensors",
+        epilog=_EXIT_CODES,
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, does: str, scenario: bool = True) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=does, description=does.capitalize() + ".")
+        if scenario:
+            sub.add_argument(
+                "scenario", metavar="SCENARIO", help="a TOML file or an example's name"
+            )
+            sub.add_argument(
+                "--set",
+                action="append",
+                default=[],
+                metavar="KEY=VALUE",
+                help="replace a scenario value, as in network.agents=12",
+            )
+        return sub
+
+    run = command("run", "run over sockets on this machine")
+    run.add_argument(
+        "--processes", type=_count, metavar="P", help="node processes (default: cores)"
+    )
+    simulate = command("simulate", "run in one process")
+
+    coordinator = command("coordinator", "start the coordinator daemon")
+    coordinator.add_argument(
+        "--bind", default="tcp://127.0.0.1:7600", metavar="ADDRESS", help="default: %(default)s"
+    )
+    coordinator.add_argument(
+        "--nodes", type=_count, metavar="P", help="nodes that share the agents (default: one each)"
+    )
+
+    node = command("node", "start a node daemon")
+    node.add_argument(
+        "--coordinator",
+        default="tcp://127.0.0.1:7600",
+        metavar="ADDRESS",
+        help="default: %(default)s",
+    )
+    node.add_argument("--agent", metavar="NAME", help="the agent to host (default: a free one)")
+    node.add_argument("--data", metavar="FILE", help="this agent's own table")
+    node.add_argument("--state", metavar="DIR", help="where to keep checkpoints")
+    node.add_argument("--bind", metavar="ADDRESS", help="where to listen for neighbours")
+    node.add_argument(
+        "--advertise", metavar="HOST", help="the host, or host:port, they should dial"
+    )
+
+    command("check", "test data, network and step without running")
+    compare = command("compare", "compare algorithms and settings over seeds")
+    compare.add_argument("--algorithms", metavar="A,B", help="default: the scenario's")
+    compare.add_argument(
+        "--repeats", type=_count, default=5, metavar="R", help="seeds (default: 5)"
+    )
+    compare.add_argument(
+        "--vary", action="append", default=[], metavar="KEY=V1,V2", help="try each value of a key"
+    )
+
+    example = command("example", "list the built-in scenarios, or write one out", scenario=False)
+    example.add_argument("name", nargs="?", metavar="NAME")
+    keygen = command("keygen", "write a network key", scenario=False)
+    keygen.add_argument("file", metavar="FILE")
+    predict = command("predict", "apply a saved regression model to a table", scenario=False)
+    predict.add_argument("folder", metavar="DIR", help="the run's folder")
+    predict.add_argument("file", metavar="FILE")
+
+    for sub in (run, simulate, coordinator, compare):
+        sub.add_argument("--out", metavar="DIR", help="default: a new folder under runs/")
+    for sub in (run, coordinator):
+        sub.add_argument("--resume", action="store_true", help="go on with a stopped run")
+        sub.add_argument("--live", metavar="[HOST:]PORT", help="serve a live page, on loopback")
+    for sub in (coordinator, node):
+        sub.add_argument("--key", required=True, metavar="FILE", help="from rootmesh keygen")
+    for sub, whom in ((coordinator, "missing nodes"), (node, "a missing coordinator")):
+        sub.add_argument(
+            "--wait", type=_seconds, metavar="SECONDS", help=f"how long to wait for {whom}"
+        )
+    return parser

@@ -1,0 +1,41 @@
+"""`rootmesh compare`."""
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+from rootmesh.cli.commands.arguments import label_of, scenario_of, split_setting, value_of
+from rootmesh.comparing.comparison import compare
+from rootmesh.launch import folders
+from rootmesh.launch.saving import save_elsewhere
+from rootmesh.text import show
+
+
+def execute(arguments: Namespace) -> int:
+    scenario = scenario_of(arguments)
+    algorithms = [name.strip() for name in (arguments.algorithms or "").split(",") if name.strip()]
+    vary = {key: _values(text) for key, text in map(split_setting, arguments.vary)}
+    with folders.claim(arguments.out, f"compare-{label_of(arguments)}") as folder:
+        comparison = compare(
+            scenario, algorithms, repeats=arguments.repeats, vary=vary, on_progress=_count_off
+        )
+        try:
+            show(str(comparison))
+        finally:
+            try:
+                comparison.save(folder)
+            except OSError as error:
+                raise save_elsewhere(comparison.save, folder, error) from error
+    show(f"\nResults are in {folder}")
+    return 0
+
+
+def _values(text: str) -> list[Any]:
+    """Read as a TOML list first, so that lists and tables may hold commas."""
+    values = value_of(f"[{text}]")
+    return values if isinstance(values, list) else [value_of(v.strip()) for v in text.split(",")]
+
+
+def _count_off(done: int, total: int) -> None:
+    if sys.stderr.isatty():
+        print(f"\r{done} of {total} runs", end="" if done < total else "\r\033[K", file=sys.stderr)

@@ -1,0 +1,19 @@
+"""`rootmesh run`."""
+
+from argparse import Namespace
+
+from rootmesh.cli import console
+from rootmesh.cli.commands.arguments import label_of, scenario_of
+from rootmesh.control.preparation import network_of
+from rootmesh.launch import folders, resuming
+from rootmesh.launch.launcher import run_locally
+
+
+def execute(arguments: Namespace) -> int:
+    scenario, label, out = scenario_of(arguments), label_of(arguments), arguments.out
+    if arguments.resume and out is None:
+        out = resuming.latest_stopped(scenario, network_of(scenario), label)
+    with folders.claim(out, label, arguments.resume) as folder:
+        with console.attending(arguments.live, folder) as hooks:
+            result = run_locally(scenario, arguments.processes, folder, arguments.resume, *hooks)
+        return console.present(result, folder)

@@ -1,0 +1,16 @@
+"""`rootmesh simulate`."""
+
+from argparse import Namespace
+
+from rootmesh import api
+from rootmesh.cli import console
+from rootmesh.cli.commands.arguments import label_of, scenario_of
+from rootmesh.launch import folders
+
+
+def execute(arguments: Namespace) -> int:
+    scenario = scenario_of(arguments)
+    with folders.claim(arguments.out, label_of(arguments)) as folder:
+        with console.progress_bar() as watch:
+            result = api.simulate(scenario, watch=watch)
+        return console.close(result, folder)

@@ -1,0 +1,1 @@
+"""The conductor: who takes part, the step, the verdict and the result."""

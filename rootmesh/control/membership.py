@@ -1,0 +1,119 @@
+"""Which agents and links take part, and the matrices W(k) that follow from it."""
+
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec import Struct, field
+
+from rootmesh.agents.faults import Outage
+from rootmesh.agents.orders import Record
+from rootmesh.arrays import Ints
+from rootmesh.errors import InputError
+from rootmesh.schema.scenario import Delay, Scenario
+
+_FIRST_PATIENCE = 200
+_SWELL = 30
+"""Disagreement that grows by this factor on lossy links means that repayments overshoot."""
+_SETTLING_SLOTS = 30
+_LEAST_DAMPING = 1 / 64
+_DELAY_DAMPING = 0.7
+
+
+def no_agents() -> Ints:
+    return np.empty(0, np.int64)
+
+
+class Lineup(Struct, frozen=True, eq=False):
+    """All that sets an epoch apart."""
+
+    absent: Ints = field(default_factory=no_agents)
+    retired: Ints = field(default_factory=no_agents)
+    mixing: float = 1.0
+    accounts: bool = False
+
+    def same_as(self, other: "Lineup") -> bool:
+        return (
+            np.array_equal(self.absent, other.absent)
+            and np.array_equal(self.retired, other.retired)
+            and (self.mixing, self.accounts) == (other.mixing, other.accounts)
+        )
+
+
+class Membership(Struct):
+    epoch: int = 0
+    in_force: Lineup = field(default_factory=Lineup)
+    parts: int = 1
+    """How many pieces the present agents' links form."""
+    lost_ranks: list[int] = field(default_factory=list, name="lost_seats")
+    down: Ints = field(default_factory=no_agents)
+    """The agents that the scenario has crashed."""
+    retired: Ints = field(default_factory=no_agents)
+    patience: int = _FIRST_PATIENCE
+    """The silent slots after which a link is retired."""
+    accounts: bool = False
+    """Set from the start if links are known to fail, and otherwise once one has."""
+    delay_damping: float = 1.0
+    swell_damping: float = 1.0
+    least_spread: float | None = None
+    settling_until: int = 0
+    silent: Ints = field(default_factory=no_agents)
+    """The agents that have long been without a reading."""
+
+    @property
+    def members(self) -> str:
+        """A label that changes when the estimates must forget the past."""
+        return f"{zlib.crc32(self.in_force.absent.tobytes())} {self.parts} {self.swell_damping}"
+
+    def wanted(self, lost: Iterable[range], agents: int) -> Lineup:
+        absent = np.unique(np.concatenate([self.down, *(np.arange(s.start, s.stop) for s in lost)]))
+        if len(unread := np.union1d(absent, self.silent)) < agents:  # Otherwise all wait.
+            absent = unread
+        return Lineup(absent, self.retired, self.delay_damping * self.swell_damping, self.accounts)
+
+    def follow_scenario(self, scenario: Scenario, outages: list[Outage], slot: int) -> None:
+        """Apply the crashes and delays that the scenario sets for `slot`."""
+        self.down = down_in(outages, slot)
+        lag = sum(
+            sum(fault.slots) / 2
+            for fault in scenario.faults
+            if isinstance(fault, Delay) and fault.first <= slot <= (fault.last or slot)
+        )
+        # Agents that chase stale values at full weight oscillate without end.
+        self.delay_damping = 1 / max(1.0, _DELAY_DAMPING * lag)
+
+    def review_links(self, reports: list[Record]) -> tuple[int, int]:
+        """Retire silent links and restore those heard again. Gives how many of each."""
+        if not reports:
+            return 0, 0
+        silent, heard = (np.concatenate([r[key] for r in reports]) for key in ("silent", "heard"))
+        fallen = np.setdiff1d(silent, self.retired)
+        if len(heard):
+            # A link that comes and goes is given longer each time, since every change costs.
+            self.patience = min(2 * self.patience, 8 * _FIRST_PATIENCE)
+        self.retired = np.setdiff1d(np.union1d(self.retired, fallen), heard)
+        return len(fallen), len(heard)
+
+    def expect_change(self, slot: int) -> None:
+        self.least_spread, self.settling_until = None, slot + _SETTLING_SLOTS
+
+    def review_spread(self, spread: float, rounding: float, slot: int) -> bool:
+        """Halve the mixing if the agents drift apart, as they can on a long one-way cycle."""
+        if slot < self.settling_until or self.parts > 1:
+            return False
+        self.least_spread = max(rounding, min(spread, self.least_spread or spread))
+        if spread <= _SWELL * self.least_spread or self.swell_damping <= _LEAST_DAMPING:
+            return False
+        self.swell_damping /= 2
+        return True
+
+
+def down_in(outages: list[Outage], slot: int) -> Ints:
+    down = [o.agents for o in outages if o.first <= slot <= (o.last or slot)]
+    return np.unique(np.concatenate([no_agents(), *down]))
+
+
+def refuse_total_outage(outages: list[Outage], agents: int) -> None:
+    for outage in outages:
+        if len(down_in(outages, outage.first)) == agents:
+            raise InputError(f"The crashes leave no agent up in slot {outage.first}.")

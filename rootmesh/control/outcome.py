@@ -1,0 +1,138 @@
+"""Putting a run's result together from its progress and the blocks' last answers."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from rootmesh.agents.link_log import PICTURED_AGENTS
+from rootmesh.agents.orders import Record
+from rootmesh.arrays import Floats
+from rootmesh.control import trace
+from rootmesh.control.progress import Progress
+from rootmesh.control.result import Links, Result
+from rootmesh.control.review import Review
+from rootmesh.control.verdict import Verdict
+from rootmesh.data.networks.network import Network
+from rootmesh.problems.base import Assessment, Conclusion
+from rootmesh.problems.tolerance import ERRORS
+from rootmesh.scenarios.in_force import in_force
+from rootmesh.schema.limits import SLOTS_WITHOUT_READING
+from rootmesh.schema.scenario import Scenario
+from rootmesh.topologies.names import a_few
+
+_NAMES_SHOWN = 30
+_BARS_UP_TO = 10
+"""Tolerances. From further off, the check places the solution too roughly for error bars."""
+
+
+def conclude(
+    scenario: Scenario,
+    network: Network,
+    progress: Progress,
+    verdict: Verdict,
+    review: Review | None = None,
+    ranks: Sequence[range] = (),
+    blocks: Mapping[int, Record] = {},
+    conclusion: Conclusion | None = None,
+) -> Result:
+    """Without a review the run overflowed, and blocks stopped at different slots: no estimate
+    is reported."""
+    assert progress.facts is not None and progress.trace is not None
+    names, dimension = network.names, progress.facts["dimension"]
+    conclusion = conclusion or Conclusion()
+    signs = np.ones(dimension) if conclusion.orientation is None else conclusion.orientation
+    estimates = np.full((len(names), dimension), np.nan)
+    truncations = np.zeros(len(names), np.int64)
+    for rank, span in enumerate(ranks):
+        rows = slice(span.start, span.stop)
+        if rank in blocks:
+            estimates[rows], truncations[rows] = blocks[rank]["estimates"], blocks[rank]["levels"]
+        else:
+            estimates[rows] = progress.rank_means.get(str(rank), np.nan)
+            truncations[rows] = progress.pace.level
+    estimates *= signs
+    estimate = review.centre * signs if review else np.full(dimension, np.nan)
+    found = verdict.assessment
+    solution = None if found is None or found.solution is None else found.solution * signs
+    absent, traffic = progress.membership.in_force.absent, progress.traffic
+    notes = [*conclusion.notes, *network.notes]
+    if network.left_out:
+        listed = ", ".join(network.left_out[:_NAMES_SHOWN])
+        more = " and others" if len(network.left_out) > _NAMES_SHOWN else ""
+        notes.append(f"Left out for lack of links or of usable rows: {listed}{more}.")
+    if len(absent):
+        notes.append(
+            f"Absent at the end: {a_few(names, absent)}. The verdict is about the problem of the "
+            f"other {len(names) - len(absent):,} agents."
+        )
+    if len(silent := np.intersect1d(absent, progress.membership.silent)):
+        notes.append(
+            f"No reading for {SLOTS_WITHOUT_READING} slots or more: {a_few(names, silent)}."
+        )
+    settings = in_force(scenario, len(names), progress.pace.tuning)
+    if progress.facts.get("by_scatter") or scenario.within is not None:
+        del settings["tolerance"]
+    return Result(
+        verdict=verdict.name,
+        cause=verdict.cause,
+        reason=verdict.reason,
+        slots=progress.slot,
+        seconds=progress.seconds,
+        estimate=estimate,
+        disagreement=review.disagreement if review else np.nan,
+        solution=solution,
+        error=verdict.error,
+        uncertainty=found.uncertainty if found else None,
+        within=found.tolerance.by_coordinate(dimension) if found and found.tolerance else None,
+        error_bars=_error_bars(found, review) if verdict.excess <= _BARS_UP_TO else None,
+        calls=dict(progress.calls),
+        residual=found.residual if found else None,
+        absent=[names[agent] for agent in absent.tolist()],
+        left_out=network.left_out,
+        traffic={
+            "messages": traffic.messages,
+            "bytes": traffic.bytes,
+            "coordinator_bytes": traffic.coordinator_bytes,
+        },
+        faults={
+            "lost": traffic.lost + traffic.lost_in_epoch,
+            "skipped": traffic.skipped,
+            "unread": traffic.unread,
+            "retired": len(progress.membership.in_force.retired),
+        },
+        events=progress.events,
+        notes=notes,
+        details=conclusion.details,
+        settings=settings,
+        names=names,
+        estimates=estimates,
+        truncations=truncations,
+        trace=trace.by_column(progress.trace, estimate if solution is None else solution, signs),
+        links=links_of(network, progress, review),
+        positions=network.positions,
+        model=conclusion.model,
+    )
+
+
+def _error_bars(found: Assessment | None, review: Review | None) -> Floats | None:
+    if found is None or review is None or found.solution is None or found.flaw or found.noisy:
+        return None
+    doubts = found.uncertainty if found.doubts is None else found.doubts
+    rounding = 4 * np.spacing(np.abs(found.solution))
+    return np.asarray(
+        np.abs(review.centre - found.solution) + ERRORS * doubts + found.slack + rounding
+    )
+
+
+def links_of(network: Network, progress: Progress, review: Review | None) -> Links | None:
+    """The schedule's links with the share of messages that each lost, if the network is small."""
+    if review is None or len(network.names) > PICTURED_AGENTS:
+        return None
+    weights = network.schedule.weights
+    keys = weights.keys()
+    loss = np.zeros(len(keys))
+    counts = progress.traffic.link_counts()
+    _, here, there = np.intersect1d(keys, counts.keys, True, return_indices=True)
+    loss[here] = counts.lost[there] / np.maximum(counts.sent[there], 1)
+    retired = np.isin(keys, progress.membership.in_force.retired)
+    return Links(weights.senders, weights.receivers, loss, retired)

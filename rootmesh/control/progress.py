@@ -1,0 +1,128 @@
+"""All that the conductor remembers of a run. A coordinator's checkpoint holds it."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from rootmesh.agents.block import Position
+from rootmesh.agents.link_log import LinkCounts, added
+from rootmesh.agents.orders import Record
+from rootmesh.arrays import Floats
+from rootmesh.control import trace
+from rootmesh.control.membership import Membership
+from rootmesh.control.pace import Pace
+from rootmesh.control.review import Review
+from rootmesh.schema.scenario import Scenario
+
+_MOST_EVENTS = 500
+_MOST_KEPT_FLOATS = 1_000_000
+
+
+class Event(Struct, frozen=True):
+    slot: int
+    """The last slot before it."""
+    kind: Literal["absent", "back", "retired", "restored", "damped", "step raised"]
+    count: int = 1
+
+
+class Traffic(Struct):
+    messages: int = 0
+    bytes: int = 0
+    lost: int = 0
+    """Messages lost in the epochs before this one."""
+    lost_in_epoch: int = 0
+    skipped: int = 0
+    """Observations that absent agents did not make."""
+    unread: int = 0
+    """Slots in which an agent's function gave no reading."""
+    coordinator_bytes: int = 0
+    by_link: list[LinkCounts] = []
+    """Of the epochs before this one, in a small network. Kept here, they outlast any block."""
+    by_link_in_epoch: list[LinkCounts] = []
+
+    def note(self, reports: list[Record]) -> None:
+        self.lost_in_epoch = sum(report["lost"] for report in reports)
+        counts = (report["counts"] for report in reports)
+        self.by_link_in_epoch = [LinkCounts(*rows) for rows in counts if rows is not None]
+
+    def link_counts(self) -> LinkCounts:
+        return added(self.by_link + self.by_link_in_epoch)
+
+    def close_epoch(self) -> None:
+        self.lost += self.lost_in_epoch
+        self.by_link = [self.link_counts()]
+        self.note([])
+
+
+class Progress(Struct):
+    slot: int = 0
+    granted: int = 0
+    """The last slot of the window that is under way."""
+    next_review: int = 0
+    next_check: int = 0
+    seconds: float = 0.0
+    facts: Record | None = None
+    centre: Floats | None = None
+    rank_means: dict[str, Floats] = field(default_factory=dict, name="seat_means")
+    """What stands for the estimates of a block that is gone at the end."""
+    membership: Membership = field(default_factory=Membership)
+    pace: Pace = field(default_factory=Pace)
+    traffic: Traffic = field(default_factory=Traffic)
+    trace: Floats | None = None
+    events: list[Event] = []
+    calls: dict[str, int] = field(default_factory=lambda: {"slots": 0, "tuning": 0, "check": 0})
+
+    def continued_by(self, position: Position) -> bool:
+        """Whether a block at `position` can go on as though nothing had happened."""
+        return (
+            position.epoch == self.membership.epoch and self.slot <= position.slot <= self.granted
+        )
+
+    def note(self, scenario: Scenario, review: Review, ranks: list[int]) -> None:
+        """Keep what a review saw. This changes nothing that the agents do next."""
+        self.traffic.note(review.links)
+        if len(review.centre) * len(ranks) <= _MOST_KEPT_FLOATS:
+            for rank, summary in zip(ranks, review.summaries, strict=True):
+                if summary["present"]:
+                    self.rank_means[str(rank)] = summary["total"].sum(axis=0) / summary["present"]
+        figures = {
+            "slot": self.slot,
+            "disagreement": review.disagreement,
+            "spread": review.spread,
+            "truncations": review.level,
+            "step": self.pace.steering(scenario, self.slot + 1, 1).steps[0],
+            "present": review.present,
+            "messages": self.traffic.messages,
+            "bytes": self.traffic.bytes,
+            "lost": self.traffic.lost + self.traffic.lost_in_epoch,
+        }
+        self.trace = trace.extended(self.trace, figures, review.centre)
+
+    def adapt(self, scenario: Scenario, review: Review) -> None:
+        """Take the decisions that fall at a review."""
+        slot, membership, pace = self.slot, self.membership, self.pace
+        self.centre, membership.silent = review.centre, review.silent
+        if review.level > pace.level or not review.levels_agree:
+            membership.expect_change(slot)
+        pace.note_truncations(review.level, slot)
+        alike = self.facts is not None and self.facts.get("alike")
+        if not alike and pace.note_members(membership.members, slot):
+            membership.expect_change(slot)
+            if pace.tuning is not None or scenario.algorithm.step is not None:
+                self.record(Event(slot, "step raised"))
+        if review.unheard:
+            rounding = 1e-10 * max(1.0, review.reach)
+            if membership.review_spread(review.spread, rounding, slot):
+                self.record(Event(slot, "damped"))
+        retired, restored = membership.review_links(review.links)
+        self.record(Event(slot, "retired", retired))
+        self.record(Event(slot, "restored", restored))
+
+    def count(self, answers: list[Record], purpose: str) -> None:
+        for counts in (answer["counts_taken"] for answer in answers if "counts_taken" in answer):
+            self.calls[purpose] += counts["calls"]
+            self.traffic.unread += counts["unread"]
+
+    def record(self, event: Event) -> None:
+        if event.count:
+            self.events = [*self.events[-_MOST_EVENTS + 1 :], event]

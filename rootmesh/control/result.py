@@ -1,0 +1,81 @@
+"""What a run gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from rootmesh.agents.orders import Record
+from rootmesh.arrays import Bools, Floats, Ints
+from rootmesh.control.progress import Event
+
+if TYPE_CHECKING:
+    from rootmesh.problems.regression.model import Model
+
+
+class Links(NamedTuple):
+    senders: Ints
+    receivers: Ints
+    loss: Floats
+    retired: Bools
+
+    def worst_first(self) -> Ints:
+        """The links that lost messages: the retired ones, and then by their loss."""
+        troubled = np.flatnonzero(self.retired | (self.loss > 0))
+        return troubled[np.lexsort((-self.loss[troubled], ~self.retired[troubled]))]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Result:
+    verdict: str
+    """`converged`, `unconverged` or `diverged`."""
+    cause: str
+    reason: str
+    slots: int
+    seconds: float
+    """Spent in slots and the reviews between them."""
+    estimate: Floats
+    """The present agents' mean."""
+    disagreement: float
+    """Their greatest distance from it."""
+    solution: Floats | None
+    """Where the closing check places the solution."""
+    error: float | None
+    """The farthest present agent's distance from `solution`."""
+    uncertainty: float | None
+    """The standard error of `solution`."""
+    residual: float | None
+    within: Floats | None
+    """The distance from `solution` that is allowed in each coordinate."""
+    error_bars: Floats | None
+    """How far each coordinate of `estimate` may be from the solution, at 95%."""
+    absent: list[str]
+    left_out: list[str]
+    """Agents that only one of network and data has."""
+    missed: int = 0
+    """Deadlines that passed while a node or its message was awaited."""
+    calls: dict[str, int]
+    """Of the user's function: in `slots`, for `tuning` and for the `check`."""
+    traffic: dict[str, int]
+    faults: dict[str, int]
+    events: list[Event]
+    notes: list[str]
+    details: Record = field(default_factory=dict)
+    """What is particular to the problem, such as explained variance or a held-out error."""
+    settings: Record
+    names: Sequence[str]
+    estimates: Floats
+    """A row for each agent, absent ones included."""
+    truncations: Ints
+    trace: dict[str, Floats]
+    links: Links | None
+    positions: Floats | None
+    model: "Model | None"
+
+    @property
+    def converged(self) -> bool:
+        return self.verdict == "converged"
+
+    def __repr__(self) -> str:
+        return f"<Result {self.verdict} after {self.slots:,} slots: {self.reason}>"

@@ -1,0 +1,52 @@
+"""The course of a run, thinned so that it stays small."""
+
+import numpy as np
+
+from rootmesh.arrays import Floats, Ints
+
+COLUMNS = (
+    "slot",
+    "disagreement",
+    "spread",
+    "truncations",
+    "step",
+    "present",
+    "messages",
+    "bytes",
+    "lost",
+)
+"""A row holds these, and then some coordinates of the present agents' mean."""
+
+_MOST_COORDINATES = 32
+_SPACING = 1.02
+
+
+def coordinates(dimension: int) -> Ints:
+    """The coordinates that are kept: all, or evenly spaced ones."""
+    count = min(dimension, _MOST_COORDINATES)
+    return np.arange(count) * dimension // count
+
+
+def extended(trace: Floats | None, figures: dict[str, float], centre: Floats) -> Floats:
+    """The trace with a new last row. The old last row stays only if it is spaced far enough."""
+    row = np.concatenate([[figures[name] for name in COLUMNS], centre[coordinates(len(centre))]])
+    if trace is None:
+        return row[None]
+    crowded = len(trace) > 1 and trace[-1, 0] < _SPACING * trace[-2, 0]
+    repeated = trace[-1, 0] == row[0]
+    return np.vstack([trace[:-1] if crowded or repeated else trace, row])
+
+
+def centres(trace: Floats) -> Floats:
+    return trace[:, len(COLUMNS) :]
+
+
+def by_column(trace: Floats, solution: Floats, orientation: Floats) -> dict[str, Floats]:
+    """Named columns. `error` is the agents' root mean square distance from `solution`."""
+    kept = coordinates(len(solution))
+    columns = dict(zip(COLUMNS, trace.T, strict=False))
+    means = centres(trace) * orientation[kept]
+    with np.errstate(all="ignore"):
+        offsets = np.linalg.norm(means - solution[kept], axis=1)
+        columns["error"] = np.hypot(offsets * np.sqrt(len(solution) / len(kept)), columns["spread"])
+    return columns | {f"estimate_{c}": column for c, column in zip(kept, means.T, strict=True)}

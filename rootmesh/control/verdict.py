@@ -1,0 +1,189 @@
+"""Whether the agents found the solution, and if not, why and what to change.
+
+Agreement proves nothing, so `converged` needs the problem's own check to place the solution within
+the tolerance of every agent.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from rootmesh.agents.orders import Inquiry
+from rootmesh.arrays import Floats
+from rootmesh.control import trace
+from rootmesh.control.progress import Progress
+from rootmesh.control.review import Review, norm
+from rootmesh.problems import tolerance
+from rootmesh.problems.base import Assessment, Problem, Situation
+from rootmesh.problems.tolerance import ERRORS, Standing, standing
+
+Cause = Literal[
+    "converged",
+    "diverged",
+    "interrupted",
+    "split",
+    "still truncating",
+    "no solution here",
+    "unconfirmed",
+    "disagreeing",
+    "still moving",
+    "stalled",
+    "too noisy",
+]
+
+_BLOWN_UP = 1e12
+REPELLED = 1e6
+"""Estimates count as diverged when they have grown by these factors."""
+_BEYOND = 1e3
+"""Diverged estimates are this many times further out than any solution that the check found."""
+_AT_REST = 1e-12
+_STUCK = 1e-4
+_STUCK_AFTER = 1000
+
+
+@dataclass(frozen=True)
+class Verdict:
+    cause: Cause
+    reason: str
+    assessment: Assessment | None = None
+    error: float | None = None
+    """The farthest agent's distance from the solution, going by the check."""
+    stuck: bool = False
+    excess: float = np.inf
+    """That distance as a share of what is allowed."""
+
+    @property
+    def final(self) -> bool:
+        """Whether a run without `slots` should end, as more of them would change nothing."""
+        return self.stuck or self.name != "unconverged"
+
+    @property
+    def name(self) -> str:
+        return self.cause if self.cause in ("converged", "diverged") else "unconverged"
+
+
+def overflowed(slot: int) -> Verdict:
+    return Verdict("diverged", f"An estimate stopped being finite in slot {slot:,}. {_CURB}")
+
+
+def interrupted(slot: int) -> Verdict:
+    return Verdict("interrupted", f"The run was stopped after slot {slot:,}, and is not checked.")
+
+
+_CURB = "Leave out algorithm.step and algorithm.name, or start nearer to the solution."
+
+
+def growth(progress: Progress, review: Review) -> float:
+    assert progress.trace is not None
+    start = progress.trace[0, trace.COLUMNS.index("disagreement")]
+    return review.reach / max(1.0, start + norm(trace.centres(progress.trace)[0]))
+
+
+def judge(
+    problem: Problem, progress: Progress, review: Review, situation: Situation, effort: int
+) -> Inquiry[Verdict]:
+    assert progress.facts is not None
+    grown = growth(progress, review)
+    if not review.reach < 1e100:
+        return Verdict("diverged", f"The estimates have grown beyond 1e100. {_CURB}")
+    if (parts := progress.membership.parts) > 1:
+        return Verdict(
+            "split",
+            f"The present agents are split into {parts} parts that cannot all hear each other. "
+            "Restore the links or agents between them, or use a better connected network.",
+        )
+    found = yield from problem.assess(progress.facts, situation, effort)
+    stands = None
+    if found.solution is not None:
+        if found.tolerance is None:
+            found = replace(found, tolerance=tolerance.given(problem.scenario, found.solution))
+        stands = yield from standing(found)
+        if stands.excess <= 1 and not (found.flaw or found.noisy) and review.levels_agree:
+            agents = "The agent is" if review.present == 1 else f"All {review.present:,} agents are"
+            if len(progress.membership.in_force.absent):
+                agents = agents.replace("agent", "present agent")
+            reason = f"{agents} within about {_off(stands)}."
+            return Verdict("converged", reason, found, stands.error, excess=stands.excess)
+    # Agents on their way to a distant solution grow too.
+    beyond = found.solution is None or _BEYOND * norm(found.solution) < review.reach
+    if beyond and grown > (REPELLED if found.repelling else _BLOWN_UP):
+        advice = found.flaw if found.repelling else _CURB
+        return Verdict("diverged", f"The estimates have grown to {review.reach:.3g}. {advice}")
+    cause, reason = yield from _diagnose(problem, progress, review, found, stands)
+    stuck = math.isnan(found.residual)
+    if cause == "stalled" and found.solution is not None:
+        stuck = _headway(progress, review, found) < _STUCK
+    elif cause == "no solution here":
+        stuck |= _at_rest(progress, review)
+    stuck &= progress.slot >= _STUCK_AFTER
+    if stands is None:
+        return Verdict(cause, reason, found, None, stuck)
+    return Verdict(cause, reason, found, stands.error, stuck, stands.excess)
+
+
+def _off(stands: Standing) -> str:
+    return (
+        f"{stands.offset * stands.limit:.3g} of the solution{stands.where}, "
+        f"where {stands.limit:.3g} is allowed"
+    )
+
+
+def _halfway(progress: Progress) -> Floats:
+    assert progress.trace is not None
+    row = int(progress.trace[:, 0].searchsorted(progress.slot / 2, "right")) - 1
+    return progress.trace[max(0, row), :]
+
+
+def _moved(progress: Progress, review: Review) -> Floats:
+    """In the run's second half, along the coordinates that the trace keeps."""
+    return (
+        review.centre[trace.coordinates(len(review.centre))]
+        - _halfway(progress)[len(trace.COLUMNS) :]
+    )
+
+
+def _at_rest(progress: Progress, review: Review) -> bool:
+    start = review.centre[trace.coordinates(len(review.centre))]
+    return bool((np.abs(_moved(progress, review)) <= _AT_REST * np.abs(start)).all())
+
+
+def _headway(progress: Progress, review: Review, found: Assessment) -> float:
+    """How far the centre moved in the run's second half, as a share of the way still to go."""
+    assert found.solution is not None and found.tolerance is not None
+    kept = trace.coordinates(len(found.solution))
+    units = np.maximum(found.tolerance.by_coordinate(len(found.solution))[kept], 1e-150)
+    to_go = norm((review.centre - found.solution)[kept] / units)
+    return norm(_moved(progress, review) / units) / (to_go or 1.0)
+
+
+def _diagnose(
+    problem: Problem, progress: Progress, review: Review, found: Assessment, stands: Standing | None
+) -> Inquiry[tuple[Cause, str]]:
+    stepped = problem.scenario.algorithm.step is not None
+    longer = "Run more slots" + (", or leave out algorithm.step." if stepped else ".")
+    halfway = _halfway(progress)
+    if not review.levels_agree or review.level > halfway[trace.COLUMNS.index("truncations")]:
+        advice = found.flaw or longer
+        return "still truncating", f"Truncations have not stopped ({review.level} so far). {advice}"
+    if stands is None:
+        return "no solution here", found.flaw or "The check found no solution near the agents."
+    if found.flaw is not None:
+        return "unconfirmed", found.flaw
+    off = _off(stands).replace(" of ", " from ", 1)
+    apart = (yield from standing(found, 0, review.centre)).offset
+    if apart > max(0.5, stands.offset - apart):
+        return "disagreeing", (
+            f"The agents still disagree by {review.disagreement:.2g}, and the farthest is about "
+            f"{off}. {longer} A better connected network also helps."
+        )
+    if found.noisy or stands.offset - apart < stands.noise or stands.offset <= 1:
+        return "too noisy", (
+            f"The agents are about {off}, but noise leaves that unsure by "
+            f"{stands.noise * stands.limit / ERRORS:.2g}. Run more slots, or allow more."
+        )
+    if _headway(progress, review, found) > 0.1:
+        return "still moving", f"The agents are still moving, and are about {off}. {longer}"
+    advice = "Leave out algorithm.step or raise its scale." if stepped else problem.if_stalled
+    return "stalled", f"The agents have all but stopped about {off}. {advice}"

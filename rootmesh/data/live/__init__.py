@@ -1,0 +1,1 @@
+"""Tables that grow during a run."""

@@ -1,0 +1,96 @@
+"""Live rows for agents, from growing files or standard input."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rootmesh.agents.orders import Record
+from rootmesh.arrays import Floats, Ints
+from rootmesh.data.live.live_table import LiveTable
+from rootmesh.data.tables import dealing
+from rootmesh.data.tables.sources import STANDARD_INPUT, find_sources, is_piped, own_sources
+from rootmesh.errors import InputError
+from rootmesh.schema.scenario import DataSettings
+
+_POLL_SECONDS = 0.02
+
+
+class Feed:
+    """One live table, dealt to the agents `names[span]` by `agent_column` or else in turn."""
+
+    def __init__(
+        self, source: object, settings: DataSettings, names: Sequence[str], span: range
+    ) -> None:
+        if not isinstance(source, str | Path):
+            raise InputError('`follow` needs files or "-" as `data`, not tables in memory.')
+        self.table, self.names, self._span = LiveTable(source, settings), names, span
+        self.left_out = np.zeros(len(span), np.int64)
+        self.gaps: dict[int, Ints] = {}
+        """For each agent that has had any, the gaps in each column."""
+        self.labelled = False
+        """Whether `agent_column` has said whose the rows are."""
+        self._column = settings.agent_column
+
+    def save(self) -> Record:
+        counts = {"left_out": self.left_out, "gaps": list(self.gaps.items())}
+        return counts | {"dealt": self.table.dealt, "table": self.table.save()}
+
+    def restore(self, saved: Record) -> None:
+        self.table.restore(saved["table"])
+        self.table.dealt, self.left_out = saved["dealt"], saved["left_out"]
+        self.gaps = dict(saved["gaps"])
+
+    def take(self, least: int = 0, seconds: float = 600) -> list[Floats]:
+        """Each agent's new complete rows, once the first has `least` or the stream has closed."""
+        table, parts, polls = self.table, self._deal(), 0
+        while (count := sum(len(part[0]) for part in parts)) < least and not table.stream.closed:
+            if (polls := polls + 1) * _POLL_SECONDS > seconds:
+                raise table.doubt or InputError(
+                    f"{table.origin} gave an agent {count:,} of the {least:,} complete rows it "
+                    f"needs in {seconds:g} seconds. Check that the writer is running and flushes "
+                    "each line."
+                )
+            threading.Event().wait(_POLL_SECONDS)
+            parts += self._deal()
+        if table.stream.closed and not table.columns:
+            raise InputError(f"{table.origin} ended before its first row.")
+        none = [np.empty((0, len(table.columns)))] * len(self._span)
+        return [np.concatenate(shares) for shares in zip(none, *parts, strict=True)]
+
+    def _deal(self) -> list[list[Floats]]:
+        """Each agent's share of each piece that has come."""
+        parts = []
+        for table in self.table.read():
+            rows = table.numbers(self.table.columns)
+            # An agent's own stream need not say whose it is.
+            if self._column and (table.has(self._column) or len(self.names) > 1):
+                owners, unowned = dealing.by_name(*table.labels(self._column), self.names)
+                self.table.skipped.update(unowned)
+                self.labelled = True
+            else:
+                whole = np.isfinite(rows).all(axis=1)  # A row with a gap does not use up a turn.
+                owners = (self.table.dealt + np.cumsum(whole) - whole) % len(self.names)
+                self.table.dealt += int(whole.sum())
+            shares, left_out, gaps = dealing.share_out(rows, owners, self._span)
+            parts.append(shares)
+            self.left_out = self.left_out + left_out
+            for agent in np.flatnonzero(left_out).tolist():
+                self.gaps[agent] = self.gaps.get(agent, 0) + gaps[agent]
+        return parts
+
+
+def open_feeds(
+    settings: DataSettings, folder: str, names: Sequence[str], span: range, own_data: str | None
+) -> list[Feed]:
+    """One feed for all of the agents `names[span]`, or one for each."""
+    if own_data is not None or is_piped(settings):  # No other block sees this stream.
+        own = names[span.start : span.stop]
+        return [Feed(own_data or STANDARD_INPUT, settings, own, range(len(span)))]
+    if not isinstance(sources := find_sources(settings, folder), dict):
+        return [Feed(sources, settings, names, span)]
+    if settings.agent_column:
+        raise InputError("With `follow` and `agent_column`, `data` must name a single file.")
+    files = own_sources(sources, names, span)
+    return [Feed(file, settings, [name], range(1)) for name, file in files.items()]

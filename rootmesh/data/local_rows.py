@@ -1,0 +1,141 @@
+"""Which agents the data names, and the rows that those of a block have."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec import Struct
+
+from rootmesh.agents.orders import Record
+from rootmesh.arrays import Floats, Ints
+from rootmesh.data.tables import dealing, sources
+from rootmesh.errors import InputError
+from rootmesh.schema.scenario import DataSettings, Scenario
+from rootmesh.topologies.names import a_few, ordered
+
+if TYPE_CHECKING:
+    from rootmesh.data.tables.stacking import Stack
+
+_already_read: list[tuple[DataSettings, "Stack"]] = []
+"""The table that was read to find the agents, until a block in this process takes it."""
+
+
+class LocalRows(Struct, frozen=True):
+    columns: list[str]
+    rows: list[Floats]
+    """A matrix of complete rows for each agent."""
+    left_out: Ints
+    """For each agent, the rows that had a gap."""
+    gaps: Ints
+    """For each agent, the gaps in each column."""
+    notes: list[str] = []
+    skipped: dict[str, dict[str, int]] = {}
+    """For each table, the lines that gave no row, by reason."""
+    unused: dict[str, str] = {}
+    """The reason for each column that is not used."""
+    first_agent: int = 0
+    own_file: bool = False
+    """Whether the block took all rows of its `--data`."""
+
+    def fingerprints(self) -> list[bytes]:
+        """One for each agent. They are for the node's own checkpoint, and are never sent."""
+        return [hashlib.sha256(rows.tobytes()).digest()[:16] for rows in self.rows]
+
+
+def find_agents(
+    scenario: Scenario, targets: Sequence[str] | None = None, keep: bool = False
+) -> tuple[list[str] | None, set[str]]:
+    """The agents that the data names, if it does, and those of them whose every row has a gap.
+
+    The numbers are read only if `targets` is given. With `keep`, the next `load_rows` uses them.
+    """
+    _already_read.clear()
+    settings, empty = scenario.problem, set[str]()
+    if (
+        not isinstance(settings, DataSettings)
+        or settings.data is None
+        or sources.is_piped(settings)
+    ):
+        return None, empty
+    try:
+        found = sources.find_sources(settings, scenario.folder)
+    except sources.NotVisibleError:
+        if scenario.network.agents is None and scenario.network.file is None:
+            raise
+        return None, empty
+    if (column := settings.agent_column) is None:
+        return list(found) if isinstance(found, dict) else None, empty
+    from rootmesh.data.live.live_table import LiveTable
+    from rootmesh.data.tables.stacking import Stack
+
+    if not sources.is_followed(scenario):
+        stack = Stack(found, settings, targets, own=False)
+        names = stack.labels
+        if having := set(np.unique(stack.codes[np.isfinite(stack.rows).all(axis=1)]).tolist()):
+            empty = {name for code, name in enumerate(names) if code not in having}
+        if keep:
+            _already_read.append((settings, stack))
+    elif scenario.network.agents is None and isinstance(found, Path) and found.is_file():
+        tables = LiveTable(found, settings).read()
+        names = [name for table in tables for name in table.labels(column)[0]]
+    else:
+        return None, empty  # Some agents may not have written a row yet.
+    if not names:
+        raise InputError(
+            f"The data has no row that names an agent in its column {column!r}. "
+            "Check `data` and `agent_column`."
+        )
+    return ordered(names), empty
+
+
+def load_rows(
+    settings: DataSettings,
+    folder: str,
+    seed: int,
+    names: Sequence[str],
+    span: range,
+    own_data: str | None = None,
+    targets: Sequence[str] = (),
+) -> LocalRows:
+    """Load the rows of the agents `names[span]`. `own_data` is the table of this block alone."""
+    from rootmesh.data.tables.stacking import Stack
+
+    own = own_data is not None
+    found = {names[span[0]]: Path(own_data)} if own_data else sources.find_sources(settings, folder)
+    by_file = False
+    if isinstance(found, dict) and not own and settings.agent_column is None:
+        found, by_file = sources.own_sources(found, names, span), True
+    read_for, stack = _already_read.pop() if _already_read else (None, None)
+    if stack is None or read_for is not settings or own:
+        stack = Stack(found, settings, targets, own)
+    if stack.labels:
+        in_data = sources.as_in_data(names, stack.labels)
+        if own and set(stack.labels).isdisjoint(in_data[span.start : span.stop]):
+            raise InputError(
+                f"{own_data} has no row for agent {names[span[0]]!r}. Its column "
+                f"{settings.agent_column!r} names {a_few(ordered(stack.labels))}."
+            )
+        owners, unowned = dealing.by_name(stack.labels, stack.codes, in_data)
+        next(iter(stack.skipped.values())).update(unowned)
+    elif by_file:
+        owners = np.repeat(np.array(span, np.int32), stack.sizes)
+    else:
+        sharing = span if own else range(len(names))
+        owners = dealing.in_even_shares(stack.rows, len(sharing), settings.split, seed)
+        owners += sharing.start
+    shares = dealing.share_out(stack.rows, owners, span)
+    skipped = {name: dict(+lines) for name, lines in stack.skipped.items()}
+    notes, own_file = list(dict.fromkeys(stack.notes)), own and not stack.labels
+    return LocalRows(stack.columns, *shares, notes, skipped, stack.unused, span.start, own_file)
+
+
+def refuse_changed(saved: Record, now: list[bytes], names: Sequence[str], span: range) -> None:
+    """Refuse to resume if the fingerprints differ, since saved sums belong to the old rows."""
+    then = saved.get("fingerprints", now)  # Checkpoints of format 1 have none.
+    if changed := [names[agent] for agent, a, b in zip(span, then, now, strict=True) if a != b]:
+        raise InputError(
+            f"The data of agent{'s' * (len(changed) > 1)} {a_few(changed)} has changed since the "
+            "run was stopped. Put the earlier data back to resume, or begin a new run."
+        )

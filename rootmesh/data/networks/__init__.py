@@ -1,0 +1,1 @@
+"""A scenario's network, generated or read from a file."""

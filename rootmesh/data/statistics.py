@@ -1,0 +1,196 @@
+"""What the coordinator learns about the data: statistics of columns, and never rows.
+
+Moments are stacked along an array's first axis: count, mean, sum of squared distances from the
+mean, minimum and maximum.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from rootmesh.agents.orders import Ask, Inquiry, Record
+from rootmesh.arrays import Bools, Floats, Ints
+from rootmesh.data.local_rows import LocalRows
+from rootmesh.data.outliers import inliers, outlier_notes
+from rootmesh.errors import InputError
+from rootmesh.topologies.names import a_few
+
+_NO_VALUES = np.array([0, 0, 0, np.inf, -np.inf])[:, None, None]
+_CELLS_AT_ONCE = 1 << 18
+_STRAY_ROWS = 3
+_STRAY_RATIO = 100
+_FILE_NOTES_SHOWN = 10
+
+
+class ColumnStatistics(Struct, frozen=True):
+    columns: list[str]
+    counts: Ints
+    """The rows of each agent."""
+    mean: Floats
+    variance: Floats
+    """Of all rows pooled, divided by their number."""
+    minimum: Floats
+    maximum: Floats
+    notes: list[str]
+    """Sentences for the closing summary."""
+    accounting: Record
+    """What became of every line and column, as plain values."""
+
+
+def summarise(local: LocalRows, agents: Ints | None = None) -> Record:
+    """A block's answer, for all or some of its agents. None depends on who shares its block."""
+    places = np.arange(len(local.rows)) if agents is None else agents
+    sizes = np.array([len(local.rows[agent]) for agent in places], np.int64)
+    every = np.tile(_NO_VALUES, (1, len(sizes), len(local.columns)))
+    typical = every.copy()
+    # Agents with equally many rows are measured together, a few columns at a time to save memory.
+    for size in np.unique(sizes[sizes > 0]):
+        alike = np.flatnonzero(sizes == size)
+        step = max(1, _CELLS_AT_ONCE // (size * len(alike)))
+        for first in range(0, len(local.columns), step):
+            part = slice(first, first + step)
+            rising = np.array([local.rows[agent].T[part] for agent in places[alike]], order="C")
+            rising.sort()
+            every[:, alike, part] = _measure(rising, np.ones(rising.shape, bool))
+            typical[:, alike, part] = _measure(rising, inliers(rising))
+    return {
+        "columns": local.columns,
+        "agents": local.first_agent + places,
+        "own_file": local.own_file,
+        "sizes": sizes,
+        "left_out": local.left_out[places],
+        "gaps": local.gaps[places].sum(axis=0),
+        "notes": local.notes,
+        "skipped": local.skipped,
+        "unused": local.unused,
+        "every": every,
+        "inliers": None if np.array_equal(every[0], typical[0]) else typical,
+    }
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _measure(rising: Floats, chosen: Bools) -> Floats:
+    """The moments of the chosen values along the last axis. The middle one must be chosen."""
+    # Measured from one of the values, a large offset costs no digits and a constant is exact.
+    middle, counts = rising[..., rising.shape[-1] // 2], chosen.sum(axis=-1)
+    shifted = rising - middle[..., None]
+    centres = shifted.sum(axis=-1, where=chosen) / counts
+    squares = ((shifted - centres[..., None]) ** 2).sum(axis=-1, where=chosen)
+    minima = rising.min(axis=-1, where=chosen, initial=np.inf)
+    maxima = rising.max(axis=-1, where=chosen, initial=-np.inf)
+    return np.array([counts, middle + centres, squares, minima, maxima])
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _combine(agents: Floats) -> Floats:
+    """The moments of all agents' rows together. Every column must have some."""
+    counts, means, squares, minima, maxima = agents
+    anchor, total = means[np.argmax(counts[:, 0])], counts.sum(axis=0)
+    shifted = np.where(counts > 0, means - anchor, 0.0)
+    centre = (counts * shifted).sum(axis=0) / total
+    squares = (squares + counts * (shifted - centre) ** 2).sum(axis=0)
+    return np.array([total, anchor + centre, squares, minima.min(axis=0), maxima.max(axis=0)])
+
+
+def pool(answers: list[Record], names: Sequence[str]) -> ColumnStatistics:
+    """Pool the blocks' summaries. `names` are those of all agents."""
+    counts = np.concatenate([answer["sizes"] for answer in answers])
+    left_out = np.concatenate([answer["left_out"] for answer in answers])
+    columns = _common_columns(answers, names)
+    names = [names[agent] for answer in answers for agent in answer["agents"].tolist()]
+    accounting, notes = pool_accounts(answers, columns)
+    if not counts.any():
+        gaps = accounting["gaps"]
+        worst = max(gaps, key=gaps.get)
+        raise InputError(
+            f"No rows remain, because each of the {left_out.sum():,} has a gap. Column {worst!r} "
+            f"has the most, {gaps[worst]:,}. Leave it out of `columns`, or check `missing`."
+        )
+    every, typical = (_moments(answers, key, len(columns)) for key in ("every", "inliers"))
+    count, mean, squares, minimum, maximum = pooled = _combine(every)
+    for column in np.flatnonzero(~np.isfinite(squares)):
+        value = max(minimum[column], maximum[column], key=abs)
+        raise InputError(
+            f"Column {columns[column]!r} holds {float(value)!r}, which is too large to square. "
+            "Rescale the column, or list the value in `missing`."
+        )
+    from_files = list(dict.fromkeys(note for answer in answers for note in answer["notes"]))
+    if (more := len(from_files) - _FILE_NOTES_SHOWN) > 0:
+        from_files[_FILE_NOTES_SHOWN:] = [f"There are {more:,} more such notes on the files."]
+    notes += from_files + _agent_notes(counts, left_out, names)
+    notes += outlier_notes(every, pooled, _combine(typical), columns, names)
+    variance = squares / count
+    return ColumnStatistics(columns, counts, mean, variance, minimum, maximum, notes, accounting)
+
+
+def pool_accounts(answers: list[Record], columns: list[str]) -> tuple[Record, list[str]]:
+    """What became of every line and column, stored or live: as values, and in sentences."""
+    used, left_out = (sum(int(a[key].sum()) for a in answers) for key in ("sizes", "left_out"))
+    totals = np.sum([[0] * len(columns), *(a["gaps"] for a in answers if a["left_out"].any())], 0)
+    gaps = dict(zip(columns, totals.tolist(), strict=True))
+    # Blocks that share a table all report it, under one name.
+    tables = {name: lines for answer in answers for name, lines in answer["skipped"].items()}
+    lines = dict(sorted(sum(map(Counter, tables.values()), Counter[str]()).items()))
+    unused = {name: why for answer in answers for name, why in answer["unused"].items()}
+
+    notes = [f"Rows used: {used:,}, with none left out."]
+    if worst := (+Counter(gaps)).most_common():
+        notes = [
+            f"Rows used: {used:,}. Left out for a gap: {left_out:,}, most often in {worst[0][0]}.",
+            f"Gaps by column: {a_few([f'{name} {count:,}' for name, count in worst])}.",
+        ]
+    if set(lines) - {"header"}:
+        counts = ", ".join(f"{reason} {count:,}" for reason, count in lines.items())
+        notes.append(f"Other lines, not used: {counts}.")
+    for reason in sorted(set(unused.values())):
+        names = [name for name in unused if unused[name] == reason]
+        notes.append(f"Columns not used, since they {reason}: {a_few(names)}.")
+    rows = {"rows_used": used, "rows_with_gaps": left_out, "gaps": gaps}
+    return rows | {"other_lines": lines, "unused_columns": unused}, notes
+
+
+def account(names: Sequence[str]) -> Inquiry[tuple[Record, list[str]]]:
+    """The same for the stored rows of the agents that are present."""
+    answers = yield Ask("account")
+    if not any(answer["sizes"].any() for answer in answers):
+        return {"rows_used": 0}, ["Rows used: 0."]
+    pooled = pool(answers, names)
+    return pooled.accounting, pooled.notes
+
+
+def _common_columns(answers: list[Record], names: Sequence[str]) -> list[str]:
+    # A block of empty files cannot know which columns hold numbers.
+    having = (a for a in answers if a["sizes"].any() or a["left_out"].any())
+    known = [(names[int(answer["agents"][0])], answer["columns"]) for answer in having]
+    if not known:
+        raise InputError("The data has no rows for these agents. Check `data` and `agent_column`.")
+    agent, columns = known[0]
+    for other, theirs in known:
+        if list(map(str.casefold, theirs)) != list(map(str.casefold, columns)):
+            raise InputError(
+                f"Agent {agent} has the columns {', '.join(columns)}, but agent {other} has "
+                f"{', '.join(theirs)}. List those to use in `columns`, which also lines them up "
+                "by name."
+            )
+    return list(columns)
+
+
+def _moments(answers: list[Record], key: str, width: int) -> Floats:
+    parts = [answer["every"] if answer[key] is None else answer[key] for answer in answers]
+    parts = [p if p[0].any() else np.tile(_NO_VALUES, (1, p.shape[1], width)) for p in parts]
+    return np.concatenate(parts, axis=1)
+
+
+def _agent_notes(counts: Ints, left_out: Ints, names: Sequence[str]) -> list[str]:
+    notes = []
+    if len(empty := np.flatnonzero(counts == 0)):
+        notes.append(f"Agents without a usable row: {a_few(names, empty)}.")
+    seen = counts + left_out
+    typical = int(np.median(seen))
+    stray = np.flatnonzero((seen > 0) & (seen <= min(_STRAY_ROWS, typical // _STRAY_RATIO)))
+    if len(stray):
+        few = f"at most {_STRAY_ROWS} rows where most have about {typical:,}"
+        notes.append(f"Agents with {few}, so perhaps stray names: {a_few(names, stray)}.")
+    return notes

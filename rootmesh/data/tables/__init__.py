@@ -1,0 +1,1 @@
+"""Reading a table as its user saved it."""

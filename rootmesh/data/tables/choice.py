@@ -1,0 +1,125 @@
+"""Which of a table's columns a scenario uses."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from rootmesh.data.tables.columns import Table
+from rootmesh.errors import InputError
+from rootmesh.schema.scenario import DataSettings
+from rootmesh.topologies.names import a_few
+
+# Titles are compared in lower case and without punctuation.
+_NEVER_READINGS = r"record(no|nr|number|id)?|recno|row(no|nr|number|id)|.*timestamp.*|unixtime"
+_COUNTERS = r"(row|record|sample|seq|sequence|packet|frame)?(no|nr|num|number|id|index|counter)?"
+_CLOCKS = r"t|ts|.*time.*|date|epoch|millis|micros|ticks?|elapsed.*|seconds?"
+_QUANTITIES = r"field|variable|metric|parameter|quantity|measure|channel|tag|topic|key|(tag)?name"
+_VALUES = r"(mean)?value|val|reading"
+_LEAST_STEPS = 4
+"""So many steps in one direction confirm that a column with such a title counts."""
+_LEAST_UNTITLED = 20
+_LEAST_DATE = 30_000
+
+
+def wanted_names(settings: DataSettings, targets: Sequence[str] = ()) -> list[str]:
+    """The columns that the scenario mentions."""
+    return [*(settings.columns or ()), *targets, *filter(None, [settings.agent_column])]
+
+
+def used_columns(table: Table, settings: DataSettings, targets: Sequence[str] = ()) -> list[str]:
+    """The scenario's columns, or else the table's readings, followed by the targets."""
+    apart = [*targets, *filter(None, [settings.agent_column])]
+    if settings.columns is None:
+        taken = {table.names[table.place(name)] for name in apart if table.has(name)}
+        columns = [name for name in table.numeric_names() if name not in taken]
+        counters = {name for name in columns if columns[1:] and _counts(table, name, bool(targets))}
+        columns = [name for name in columns if name not in counters] or columns
+    else:
+        aims = {table.place(name) for name in targets} if table.names else set()
+        columns = [n for n in settings.columns if not aims or table.place(n) not in aims]
+    if not columns and table.names:
+        besides = f" besides {a_few(apart)}" if apart else ""
+        raise InputError(
+            f"{table.origin} has no column of numbers to use{besides}. "
+            f"Its columns: {a_few(table.names)}. Check the file, and `columns`."
+        )
+    used = [*columns, *targets]
+    places = [table.place(name) for name in used] if table.names else []
+    if len(set(places)) < len(places):
+        twice = table.names[max(places, key=places.count)]
+        raise InputError(f"The scenario lists the column {twice!r} twice. List it once.")
+    return used
+
+
+def _titled(name: str, pattern: str) -> bool:
+    return bool(re.fullmatch(pattern, re.sub(r"[\W_]|\(.*|\[.*", "", name.lower())))
+
+
+def _counts(table: Table, name: str, is_input: bool) -> bool:
+    """Whether a column numbers or times the rows. Time can be a model's input, though."""
+    clock = _titled(name, _CLOCKS)
+    if is_input and (clock or not _titled(name, f"{_NEVER_READINGS}|{_COUNTERS}")):
+        return False
+    if _titled(name, _NEVER_READINGS):
+        return True
+    values, by = table.numbers([name])[:, 0], table.settings.agent_column
+    titled = clock or _titled(name, _COUNTERS)
+    # Days since 1900 and seconds since 1970 are large, and may have fractions.
+    if not titled and np.any((values != values.round()) & (np.abs(values) < _LEAST_DATE)):
+        return False
+    agents = table.spellings(by)[1] if by and table.has(by) else np.zeros(len(values), int)
+    order = np.argsort(agents, kind="stable")  # Each agent may count for itself.
+    order = order[np.isfinite(values[order])]
+    steps = np.diff(values[order])[np.diff(agents[order]) == 0]
+    steps = steps[steps != 0] if clock else steps  # Several rows may have one time.
+    against = len(steps) - max(np.sum(steps > 0), np.sum(steps < 0))
+    # A logger that restarts goes back, but not as often as the hour of the day does.
+    restarts = len(steps) / 10 if titled else 1 + len(steps) / 100
+    if len(steps) < (_LEAST_STEPS if titled else _LEAST_UNTITLED) or against > restarts:
+        return False
+    if titled or table.is_array:
+        return titled
+    raise InputError(
+        f"{table.origin}: the numbers in column {name!r} keep rising or falling, so it may "
+        "be a counter or a clock and no reading. List the columns to use in `columns`."
+    )
+
+
+def check_wide(table: Table, used: Sequence[str]) -> None:
+    """Refuse a long table, which has all quantities in one column and their names in another."""
+    values = [name for name in used if _titled(name, _VALUES)]
+    if table.settings.columns is not None or not (values or len(used) == 1):
+        return
+    others = [name for name in table.names if name and table.names.count(name) == 1]
+    others = [name for name in others if name not in (*used, table.settings.agent_column)]
+    repeating = [name for name in others if 1 < len(table.spellings(name)[0]) <= len(table) / 2]
+    titled = [name for name in repeating if _titled(name, _QUANTITIES)]
+    if titled or (len(used) == 1 < len(repeating)):
+        key = (titled or sorted(repeating, key=lambda name: len(table.spellings(name)[0])))[0]
+        raise InputError(
+            f"{table.origin} seems to be in long format: column {(values or used)[0]!r} mixes the "
+            f"quantities that {key!r} names ({a_few(table.spellings(key)[0])}). Pivot it to a "
+            "column for each quantity, or use it as it is by listing its columns in `columns`."
+        )
+
+
+def unused_columns(table: Table, used: Sequence[str]) -> dict[str, str]:
+    """Why each other column is not used."""
+    taken = {table.place(name) for name in wanted_names(table.settings, used) if table.has(name)}
+    listed = table.settings.columns is not None
+    numeric = [] if listed else table.numeric_names()
+    reasons = {}
+    for place, name in enumerate(table.names):
+        if place in taken or (not name and table.is_empty(place)):
+            continue
+        if listed:
+            reason = "are not in `columns`"
+        elif name not in numeric:
+            reason = "have no name" if table.is_unnamed(place) else "hold no readings"
+        elif _titled(name, f"{_NEVER_READINGS}|{_COUNTERS}|{_CLOCKS}"):
+            reason = "count rows or time"
+        else:
+            reason = "had no numbers in the first file"
+        reasons[name or f"column {place + 1}"] = reason
+    return reasons

@@ -1,0 +1,122 @@
+"""The process that forks the nodes of a local run, reports their ends, and outlives them all.
+
+Nodes forked from one interpreter start sooner, share memory, and have the same addresses, so a core
+that switches between them stays warm. `multiprocessing` does not serve: its fork server runs an
+unguarded script again, and its forked children end without flushing the files of the user's code.
+"""
+
+import gc
+import os
+import signal
+import socket
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import import_module
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+GRACE = 1.0
+"""Seconds that a node gets to exit before it is killed."""
+_POLL_SECONDS = 0.02
+_LONGEST_REASON = 1 << 16
+
+_Nodes = dict[int, tuple[int, socket.socket]]
+"""By process id, a node's rank and our end of its lifeline. It exits when that is closed."""
+
+
+class Request(NamedTuple):
+    rank: int
+    briefing: bytes
+    """Pickled, so that this process can do without the node's code."""
+    stdin: int | None
+    """A descriptor that this process has inherited."""
+
+
+class Death(NamedTuple):
+    rank: int
+    code: int
+    reason: str
+    """The error that the node itself gave, if any."""
+
+
+def main(descriptor: int, preload: bool) -> int:
+    """Serve until the launcher hangs up. Only a forked node returns, with its exit code."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # While it is ignored, exit codes are lost.
+    launcher = Connection(descriptor)
+    nodes: _Nodes = {}
+    try:
+        scenario = launcher.recv_bytes()
+        if preload:
+            import_module("rootmesh.launch.child")
+            gc.freeze()  # A collection would write to every page, and so end their sharing.
+        forked = None
+        while forked is None:
+            while death := _reap(nodes):
+                launcher.send(death)
+            if launcher.poll(_POLL_SECONDS):
+                forked = _fork(launcher.recv(), nodes, launcher)
+    except (EOFError, OSError):
+        _end(nodes)
+        os._exit(0)
+    launcher.close()
+    from rootmesh.launch import child
+
+    request, lifeline = forked
+    return child.main(scenario, request.briefing, request.stdin, lifeline)
+
+
+def _fork(
+    requests: list[Request], nodes: _Nodes, launcher: Connection
+) -> tuple[Request, socket.socket] | None:
+    """In each new node, this gives its request and its end of the lifeline."""
+    while requests:
+        request = requests.pop(0)
+        lifeline, far_end = socket.socketpair()
+        try:
+            pid = os.fork()
+        except OSError as error:
+            launcher.send(Death(request.rank, 3, f"It could not be started: {error.strerror}."))
+        else:
+            nodes[pid] = request.rank, lifeline
+            if pid == 0:
+                _close_lifelines(nodes)
+                _close_inputs(requests)
+                return request, far_end
+        far_end.close()
+        _close_inputs([request])
+    return None
+
+
+def _close_lifelines(nodes: _Nodes) -> None:
+    for _, lifeline in nodes.values():
+        lifeline.close()
+
+
+def _close_inputs(requests: Iterable[Request]) -> None:
+    for request in requests:
+        if request.stdin is not None:
+            os.close(request.stdin)
+
+
+def _reap(nodes: _Nodes) -> Death | None:
+    pid, status = os.waitpid(-1, os.WNOHANG) if nodes else (0, 0)
+    if pid not in nodes:
+        return None
+    (rank, lifeline), reason = nodes.pop(pid), b""
+    with suppress(OSError), lifeline:
+        reason = lifeline.recv(_LONGEST_REASON, socket.MSG_DONTWAIT)
+    return Death(rank, os.waitstatus_to_exitcode(status), reason.decode(errors="replace"))
+
+
+def _end(nodes: _Nodes) -> None:
+    """Only a node that is frozen, or holds Python's global lock, has to be killed."""
+    _close_lifelines(nodes)
+    until = time.monotonic() + GRACE
+    while nodes and time.monotonic() < until:
+        if not _reap(nodes):
+            time.sleep(_POLL_SECONDS)
+    for pid in nodes:
+        os.kill(pid, signal.SIGKILL)
+    for pid in nodes:
+        os.waitpid(pid, 0)

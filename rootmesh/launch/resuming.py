@@ -1,0 +1,33 @@
+"""Finding the run that a command should go on with when it names no folder."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from rootmesh.coordinator.daemon import stored_run
+from rootmesh.data.networks.network import Network
+from rootmesh.errors import InputError
+from rootmesh.launch import folders
+from rootmesh.schema.scenario import Scenario
+
+
+def latest_stopped(scenario: Scenario, network: Network, label: str) -> Path:
+    reason = ""
+    for folder in folders.unfinished(label):
+        try:
+            stored_run(scenario, network, None, folder / folders.STATE)
+            return folder
+        except InputError as error:
+            reason = reason or f" {error}"
+    raise InputError(
+        f"There is no stopped run of {label} to resume under {folders.RUNS}/. If it is elsewhere, "
+        f"name its folder with --out.{reason}"
+    )
+
+
+def latest_killed(scenario: Scenario, network: Network, label: str, origin: str) -> Path | None:
+    """The latest run that was begun by the same command, if it never wrote a result."""
+    for folder in filter(folders.was_killed, folders.unfinished(label)):
+        with suppress(InputError):
+            if stored_run(scenario, network, None, folder / folders.STATE).charter.origin == origin:
+                return folder
+    return None

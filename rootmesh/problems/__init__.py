@@ -1,0 +1,1 @@
+"""The kinds of problem, each in a folder, and what they share."""

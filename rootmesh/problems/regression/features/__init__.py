@@ -1,0 +1,1 @@
+"""The features of a model, and how they are chosen."""

@@ -1,0 +1,94 @@
+"""Mapping each input's range to the unit interval, with skewed inputs spread out.
+
+The conductor finds the map from counts of the rows below given values. Counts add up exactly, so
+the map is the same however the rows are shared.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rootmesh.agents.orders import Ask, Inquiry
+from rootmesh.arrays import Floats, Ints
+
+_STRAIGHT = 2.0**40
+"""A width of this many ranges makes asinh a straight line."""
+_WIDTHS = 3.0 ** -np.arange(1, 16)
+_CELLS = 16
+_LEAST_GAIN = 0.3
+_GAIN_PER_WIDTH = 0.03
+"""A bend must raise the entropy of the cell counts by the first, and by this for each narrowing."""
+_MEDIAN_ROUNDS, _MEDIAN_CELLS = 4, 128
+_FINE_CELLS = 512
+
+
+class Ranges(NamedTuple):
+    """u is asinh((x − centre) / width), scaled to run from 0 at `low` to 1 at `high`."""
+
+    low: Floats
+    high: Floats
+    centre: Floats
+    width: Floats
+
+    def to_unit(self, x: Floats) -> Floats:
+        """Values outside the range count as its ends."""
+        first, last = self._bent(self.low), self._bent(self.high)
+        u = (self._bent(x) - first) / np.where(last > first, last - first, 1)
+        return u.clip(0, 1 - 1e-12)
+
+    def edges(self, cells: int) -> Floats:
+        """The inner edges of cells that are equal in u, with a column for each input."""
+        bent = np.linspace(self._bent(self.low), self._bent(self.high), cells + 1)[1:-1]
+        return np.asarray(self.centre + self.width * np.sinh(bent))
+
+    def _bent(self, x: Floats) -> Floats:
+        return np.arcsinh((x - self.centre) / self.width)
+
+
+def straight(low: Floats, high: Floats) -> Ranges:
+    return Ranges(low, high, low, np.where(high > low, high - low, 1) * _STRAIGHT)
+
+
+def find_ranges(low: Floats, high: Floats, rows: int) -> Inquiry[Ranges]:
+    """For each input, the bend at its median or at an end that fills the cells most evenly."""
+    median = yield from _median(low, high, rows)
+    plain = straight(low, high)
+    options, costs = [plain], [0.0]
+    for narrowing, width in enumerate(_WIDTHS):
+        for centre in (low, high, median):
+            options.append(Ranges(low, high, centre, plain.width / _STRAIGHT * width))
+            costs.append(_LEAST_GAIN + _GAIN_PER_WIDTH * narrowing)
+    below = yield from _count_below(np.stack([option.edges(_CELLS) for option in options]))
+    shares = np.diff(below, axis=1, prepend=0, append=rows) / rows
+    entropy = -(shares * np.log(np.maximum(shares, 1e-300))).sum(axis=1)
+    best = np.argmax(entropy - np.array(costs)[:, None], axis=0)
+    return Ranges(*np.array(options)[best, :, np.arange(len(low))].T.copy())
+
+
+def count_values(ranges: Ranges, rows: int) -> Inquiry[Ints]:
+    """About how many different values each input takes, up to a few hundred."""
+    below = yield from _count_below(ranges.edges(_FINE_CELLS))
+    return np.asarray(np.count_nonzero(np.diff(below, axis=0, prepend=0, append=rows), axis=0))
+
+
+def _median(low: Floats, high: Floats, rows: int) -> Inquiry[Floats]:
+    inputs = np.arange(len(low))
+    for _ in range(_MEDIAN_ROUNDS):
+        edges = np.linspace(low, high, _MEDIAN_CELLS + 1)
+        below = yield from _count_below(edges[1:-1])
+        cell = (2 * below < rows).sum(axis=0)
+        low, high = edges[cell, inputs], edges[cell + 1, inputs]
+    return low
+
+
+def _count_below(edges: Floats) -> Inquiry[Ints]:
+    answers = yield Ask("below", {"edges": edges})
+    return np.asarray(sum(answer["counts"] for answer in answers))
+
+
+def rows_below(rows: Floats, edges: Floats) -> Ints:
+    """A block's answer. The last axis of `edges` runs over the inputs, which lead each row."""
+    counts = np.zeros(edges.shape, np.int64)
+    for place, column in enumerate(rows.T[: edges.shape[-1]]):
+        counts[..., place] = np.sort(column).searchsorted(edges[..., place])
+    return counts

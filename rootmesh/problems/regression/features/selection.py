@@ -1,0 +1,108 @@
+"""Choosing the wavelet terms and the ridge by the leave-one-out error of the pooled fit.
+
+With HᵀH = Q Λ Qᵀ and z = Qᵀh, a row has the leverage ℓ = Σ z² / (λ + ridge), and would have had the
+residual r / (1 − ℓ) had it been left out. Each block sums the squares over its own rows, divided by
+√(1 − ℓ) once more: where rows have near twins, the plain score favours fits that swing wildly.
+"""
+
+import math
+from itertools import product
+
+import numpy as np
+
+from rootmesh.agents.orders import Ask, Inquiry, Record
+from rootmesh.arrays import Floats, Ints
+from rootmesh.problems.regression.features.basis import Basis
+from rootmesh.problems.regression.features.terms import pair_strength, product_groups
+from rootmesh.problems.regression.solving import SAFE_RIDGE_PER_ROW, solve_ridge
+from rootmesh.problems.regression.sums import Sums, ask_sums
+
+_SAMPLE_ROWS = 15_000
+_DECAYS = (0.35, 0.7)
+"""Each level's gain over that of the one before: the smaller, the smoother the function."""
+_FAINT_GAINS = (0.1, 0.003)
+"""For data that is nearly linear. They let a ridge quiet the wavelets and spare the trend."""
+_AS_GOOD = 1.01
+_SAME = 1.001
+_EXACT = 1e-10
+"""Mean squared errors below this share of the variance all count as none."""
+
+
+def choose_wavelets(
+    singles: Basis, values: Ints, rows: int, every_level: bool
+) -> Inquiry[tuple[Basis, float]]:
+    """Of `singles` and their products, the fewest that predict about as well as any, and the
+    best ridge for them."""
+    full, thinning = singles, math.ceil(rows / _SAMPLE_ROWS)
+    sums = yield from ask_sums(full, rows, thinning)
+    if thinning > 1 and abs(sums.rows * thinning / rows - 1) > 0.1:
+        thinning = 1  # Equal rows go in or out together, so a table of repeats thins badly.
+        sums = yield from ask_sums(full, rows)
+    if np.count_nonzero(values) > 1:
+        weights = solve_ridge(sums.gram, sums.cross, 0.1)
+        question = {"basis": full.as_record(), "weights": weights, "thinning": thinning}
+        answers = yield Ask("pairs", question)
+        strength = pair_strength(*(_total(answers, name) for name in ("along", "norms")))
+        full = full.with_groups(full.groups + product_groups(full, values, strength))
+        sums = yield from ask_sums(full, rows, thinning)
+    ridges, trials = _ridges(rows), []
+    for gains in _candidates(full, every_level):
+        basis, question = _trial(full, sums, gains)
+        answers = yield Ask("leave one out", question | {"ridges": ridges, "thinning": thinning})
+        errors = _total(answers, "errors") + _EXACT * sums.rows
+        best = np.flatnonzero(errors <= _SAME * errors.min())[-1]
+        trials.append((float(errors[best]), basis, float(ridges[best])))
+    least = min(error for error, _, _ in trials)
+    good = [trial for trial in trials if trial[0] <= _AS_GOOD * least]
+    _, basis, ridge = min(good, key=lambda trial: (trial[1].size, float(f"{trial[0]:.5g}")))
+    return basis, ridge
+
+
+def _total(answers: list[Record], name: str) -> Floats:
+    return np.asarray(sum(answer[name] for answer in answers))
+
+
+def _ridges(rows: int) -> Floats:
+    grid = np.array([float(f"{digit}e{power}") for power in range(-9, 12) for digit in (1, 3)])
+    return np.asarray(grid[(grid >= SAFE_RIDGE_PER_ROW * rows) & (grid <= 10 * rows)])
+
+
+def _candidates(full: Basis, every_level: bool) -> list[Floats]:
+    """A gain for each group, which is 0 for those left out."""
+    finest = np.array([max(level for _, level in group) for group in full.groups])
+    depth = np.array([sum(max(level, 0) for _, level in group) for group in full.groups])
+    single = np.array([len(group) == 1 for group in full.groups], bool)
+    tops = [full.levels] if every_level else range(min(1, full.levels), full.levels + 1)
+    candidates = [gain * (single & (finest <= tops[0])) * 0.5**depth for gain in _FAINT_GAINS]
+    for top, decay, allowed in product(tops, _DECAYS, (single, np.ones_like(single))):
+        candidates.append((allowed & (finest <= top)) * decay**depth)
+    return list({gains.tobytes(): gains for gains in candidates}.values())
+
+
+def _trial(full: Basis, sums: Sums, gains: Floats) -> tuple[Basis, Record]:
+    """The basis with these gains, and what a block needs to score it."""
+    groups = [group for group, gain in zip(full.groups, gains, strict=True) if gain]
+    basis = full.with_groups(groups, gains[gains > 0])
+    factors = np.concatenate([np.ones(full.trend_size), np.repeat(gains, full.group_sizes)])
+    kept = np.flatnonzero(factors)
+    factors = factors[kept, None]
+    eigenvalues, axes = np.linalg.eigh(sums.gram[np.ix_(kept, kept)] * factors * factors.T)
+    return basis, {
+        "basis": basis.as_record(),
+        "eigenvalues": eigenvalues.clip(0),
+        "axes": axes,
+        "cross": axes.T @ (sums.cross[kept] * factors),
+    }
+
+
+def leave_one_out(basis: Basis, question: Record, rows: Floats) -> Floats:
+    """A block's answer: for each ridge, the score of its rows."""
+    shrink = 1 / (question["eigenvalues"][:, None] + question["ridges"])
+    errors = np.zeros(len(question["ridges"]))
+    for _, features, targets in basis.examples(rows):
+        turned = features @ question["axes"]
+        freedom = np.maximum(1 - turned**2 @ shrink, 1e-9)
+        for target, cross in zip(targets.T, question["cross"].T, strict=True):
+            residuals = target[:, None] - turned @ (cross[:, None] * shrink)
+            errors += (residuals**2 / freedom**2.5).sum(axis=0)
+    return errors

@@ -1,0 +1,80 @@
+"""The linear features: standardised inputs, without those that would make the fit ambiguous."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rootmesh.agents.orders import Inquiry
+from rootmesh.arrays import Bools, Floats, Ints
+from rootmesh.problems.regression.features.basis import Basis
+from rootmesh.problems.regression.sums import ask_sums
+
+_UNRESOLVED = 1e-13
+"""Sums of products cannot tell a variance below this share of their size from rounding."""
+_INDISTINCT = 1e-13
+"""A combination of inputs whose spread is below this share of its terms is only their rounding.
+It leaves room for tables that were written with 15 digits."""
+_WELL_CONDITIONED = 1e-3
+_MOST_PASSES = 6
+_SENSITIVE = 1e6
+"""Inputs are named if a feature of variance 1 takes them at this many times their spread."""
+
+
+def standardising(variance: Floats, used: Bools) -> Floats:
+    """The matrix that takes centred inputs to the used ones, each with variance 1."""
+    return np.eye(len(variance))[:, used] / np.sqrt(variance[used])
+
+
+def repeats(correlation: Floats) -> Bools:
+    """The inputs that only restate an earlier one, perhaps in other units."""
+    return np.asarray(np.tril(np.abs(correlation) > 1 - _UNRESOLVED, -1).any(axis=1))
+
+
+def decorrelated(basis: Basis, rows: int) -> Inquiry[Basis]:
+    """A change of inputs that leaves a least-squares fit the same, and safe from rounding.
+
+    Nearly dependent inputs each give way to what the earlier ones leave of them. Sums of products
+    hold only half the digits of the rows, so the changed inputs are summed again until they are
+    well conditioned, as in repeated Cholesky QR.
+    """
+    for _ in range(_MOST_PASSES):
+        gram = (yield from ask_sums(basis, rows)).gram / rows
+        covariance = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:])
+        if not len(covariance) or np.linalg.eigvalsh(covariance)[0] > _WELL_CONDITIONED:
+            break
+        basis = replace(basis, trend=basis.trend @ _gram_schmidt(covariance, basis))
+    return basis
+
+
+def _gram_schmidt(covariance: Floats, basis: Basis) -> Floats:
+    """What the earlier features leave of each, at variance 1 or less, unless that is nothing."""
+    sizes = np.maximum(np.abs(basis.ranges.low), np.abs(basis.ranges.high))
+    change, resolved, kept = np.zeros_like(covariance), np.zeros_like(covariance), 0
+    for direction in np.eye(len(covariance)):
+        earlier = resolved[:, :kept]
+        for _ in range(2):  # The second pass removes the rounding of the first.
+            direction = direction - earlier @ (earlier.T @ (covariance @ direction))
+        left, least = direction @ covariance @ direction, _UNRESOLVED * (direction @ direction)
+        spread = np.sqrt(max(left, least))
+        if spread > _INDISTINCT * np.linalg.norm(sizes * (basis.trend @ direction)):
+            change[:, kept] = direction / spread
+            # What is still unresolved is only magnified, and the next sums show what it is.
+            resolved[:, kept] = change[:, kept] * (left > least)
+            kept += 1
+    return change[:, :kept].copy()
+
+
+def nearly_dependent(basis: Basis) -> Ints:
+    """The inputs whose coefficients a change in the data's last digits could upset."""
+    return np.flatnonzero(_parts(basis, basis.trend) > _SENSITIVE)
+
+
+def involved(basis: Basis, directions: Floats) -> Ints:
+    """The inputs that have a part in these combinations of the features."""
+    parts = _parts(basis, basis.trend @ directions[1:])
+    return np.flatnonzero(parts > parts.max(initial=0) / _SENSITIVE)
+
+
+def _parts(basis: Basis, combinations: Floats) -> Floats:
+    widths = basis.ranges.high - basis.ranges.low
+    return np.asarray(widths * np.abs(combinations).max(axis=1, initial=0))

@@ -1,0 +1,106 @@
+"""How well a model fits, from counts and sums that the blocks take over their rows."""
+
+import numpy as np
+
+from rootmesh.agents.orders import Ask, Inquiry, Record
+from rootmesh.arrays import Floats, Ints
+from rootmesh.problems.regression.features.basis import Basis
+from rootmesh.problems.regression.model import Model
+from rootmesh.problems.regression.sums import ask_totals
+
+_BINS = 32
+_TARGETS_PICTURED = 4
+_RESIDUAL_REACH = 4
+"""The residual histogram spans this many training errors either way."""
+_TARGET_REACH = 5
+"""The fit's picture spans at most this many deviations either way, whatever the outliers."""
+
+
+def measure_fit(model: Model, facts: Record) -> Inquiry[Record]:
+    """The errors in the targets' units, and under `fit` what pictures of them need."""
+    (sums, _), weights = (yield from ask_totals()), model.weights
+    squares = sums.squares + np.einsum("ij,ij->j", weights, sums.gram @ weights - 2 * sums.cross)
+    reach = _RESIDUAL_REACH * np.sqrt(np.maximum(squares / max(1, sums.rows), 1e-12))
+    scaled_ends = (facts["target_ends"] - model.target_mean) / model.target_scale
+    scaled_ends = scaled_ends.clip(-_TARGET_REACH, _TARGET_REACH)
+    scaled_ends[1] = np.maximum(scaled_ends[1], scaled_ends[0] + 1)
+    answers = yield Ask("fit", {"weights": weights, "ends": scaled_ends, "reach": reach})
+    training = _added([answer["training"] for answer in answers])
+    holdout = _added([answer["holdout"] for answer in answers])
+    shown = holdout if holdout["rows"] else training
+    pictures = []
+    for place, target in enumerate(model.targets[:_TARGETS_PICTURED]):
+        mean, scale = model.target_mean[place], model.target_scale[place]
+        picture = {
+            "target": target,
+            "rows": "holdout" if holdout["rows"] else "training",
+            "edges": mean + scale * _edges(*scaled_ends[:, place]),
+            "counts": shown["counts"][place],
+            "residual_edges": scale * _edges(-reach[place], reach[place]),
+            "residual_counts": shown["residual_counts"][place],
+        }
+        if len(model.inputs) == 1:
+            counts = training["input_counts"]
+            means = mean + scale * training["target_sums"][place] / np.maximum(counts, 1)
+            picture["input_edges"] = _edges(model.low[0], model.high[0])
+            picture["input_counts"] = counts
+            picture["target_means"] = np.where(counts, means, np.nan)
+        pictures.append({key: np.asarray(value).tolist() for key, value in picture.items()})
+    return {
+        "training_rows": training["rows"],
+        "training_rmse": _errors(model, training),
+        "holdout_rows": holdout["rows"],
+        "holdout_rmse": _errors(model, holdout),
+        "fit": pictures,
+    }
+
+
+def _added(blocks: list[Record]) -> Record:
+    return {name: sum(block[name] for block in blocks) for name in blocks[0]}
+
+
+def _errors(model: Model, sums: Record) -> dict[str, float] | None:
+    if not sums["rows"]:
+        return None
+    errors = model.target_scale * np.sqrt(sums["squares"] / sums["rows"])
+    return dict(zip(model.targets, errors.tolist(), strict=True))
+
+
+def fit_sums(basis: Basis, question: Record, rows: Floats) -> Record:
+    """A block's answer. `counts[target, a, p]` is for actual bin a and predicted bin p."""
+    weights, ends, reach = question["weights"], question["ends"], question["reach"]
+    pictured = min(weights.shape[1], _TARGETS_PICTURED)
+    squares, target_sums = np.zeros(weights.shape[1]), np.zeros((pictured, _BINS))
+    counts = np.zeros((pictured, _BINS, _BINS), np.int64)
+    residual_counts = np.zeros((pictured, _BINS), np.int64)
+    input_counts = np.zeros(_BINS, np.int64)
+    for inputs, features, actual in basis.examples(rows):
+        predicted = features @ weights
+        residuals = actual - predicted
+        squares += (residuals**2).sum(axis=0)
+        target = np.arange(pictured)
+        cells = (_bins(values, *ends)[:, :pictured] for values in (actual, predicted))
+        np.add.at(counts, (target, *cells), 1)
+        np.add.at(residual_counts, (target, _bins(residuals, -reach, reach)[:, :pictured]), 1)
+        if inputs.shape[1] == 1:
+            places = _bins(inputs, basis.ranges.low, basis.ranges.high)
+            np.add.at(input_counts, places, 1)
+            np.add.at(target_sums, (target, places), actual[:, :pictured])
+    return {
+        "rows": len(rows),
+        "squares": squares,
+        "counts": counts,
+        "residual_counts": residual_counts,
+        "input_counts": input_counts,
+        "target_sums": target_sums,
+    }
+
+
+def _edges(low: float, high: float) -> Floats:
+    return np.linspace(low, high, _BINS + 1)
+
+
+def _bins(values: Floats, low: Floats, high: Floats) -> Ints:
+    """Values beyond the ends fall in the outer bins."""
+    places = np.nan_to_num(_BINS * (values - low) / (high - low))
+    return places.clip(0, _BINS - 1).astype(np.int64)

@@ -1,0 +1,64 @@
+"""The distances that a problem itself sets, in each coordinate and in each equation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rootmesh.agents.orders import Inquiry
+from rootmesh.agents.rows import applied, diagonal
+from rootmesh.arrays import Floats
+from rootmesh.problems.root.probing import EPSILON
+from rootmesh.problems.root.scatter import scatter
+from rootmesh.problems.root.site import Site
+
+SHARE_OF_SCATTER = 0.05
+SHARE_OF_WAY = 1e-6
+_ROUNDINGS = 100
+"""An iteration gathers the rounding of many slots, so it cannot come nearer than about this."""
+_NO_SCATTER = 100
+"""Roundings."""
+_CANCELLED = 1e-7
+"""The errors of the Jacobian leave this much scatter in a coordinate that has none."""
+
+
+class Distances(NamedTuple):
+    coordinates: Floats
+    equations: Floats
+    """Infinite for an equation that asks nothing beyond what the coordinates do."""
+
+
+def distances(
+    site: Site, point: Floats, jacobian: Floats, newton: Floats, residual: Floats
+) -> Inquiry[Distances]:
+    """What is allowed around `point`. The two operators are matrices, or diagonals as vectors."""
+    equations = yield from scatter(site.prober, point, site.observations, residual)
+    coordinates = yield from scatter(site.prober, point, site.observations, residual, newton)
+    slopes, inverse = np.abs(jacobian), np.abs(newton)
+    own, own_inverse = diagonal(slopes), diagonal(inverse)
+    way = site.request.way
+    rounding = site.rounding + EPSILON * applied(slopes, np.maximum(np.abs(point), way))
+    equations = np.where(equations > _NO_SCATTER * rounding, equations, 0)
+    false = applied(inverse, _CANCELLED * equations)
+    coordinates = np.where((coordinates > false) & (false > 0), coordinates, 0)
+    # A cost's noise blurs its minimum as far out as the cost rises by that much.
+    equations = SHARE_OF_SCATTER * np.hypot(equations, np.sqrt(site.cost_noise * own))
+    coordinates = SHARE_OF_SCATTER * np.hypot(coordinates, np.sqrt(site.cost_noise * own_inverse))
+    if site.request.cost:
+        inherited = np.sqrt(np.max(own * coordinates**2) / own)
+    else:
+        inherited = _implied(slopes, own, coordinates)
+    digits = SHARE_OF_WAY * way
+    implied = _implied(slopes, own, digits)
+    digits = np.where(digits > SHARE_OF_WAY * implied, digits, implied)
+    for fallback in (np.nan_to_num(inherited, posinf=0), digits):
+        coordinates = np.where(coordinates > 0, coordinates, fallback)
+    least = _ROUNDINGS * EPSILON * np.abs(point) + _NO_SCATTER * applied(inverse, site.rounding)
+    return Distances(
+        np.maximum(coordinates, least),
+        np.where(equations > 0, np.maximum(equations, _ROUNDINGS * site.rounding), np.inf),
+    )
+
+
+def _implied(slopes: Floats, own: Floats, distances: Floats) -> Floats:
+    """How far each coordinate's own equation moves it when the others are off by `distances`."""
+    return np.nan_to_num((applied(slopes, distances) - own * distances) / own, posinf=0, neginf=0)

@@ -1,0 +1,1 @@
+"""The check that locates the solution for the verdict."""

@@ -1,0 +1,137 @@
+"""Calling the user's function: its arguments, its results, its errors and the count of calls."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rootmesh.arrays import Floats, Ints
+from rootmesh.errors import InputError, RunError
+from rootmesh.problems import user_code
+from rootmesh.problems.draws import Draws, Occasion, Purpose
+from rootmesh.schema import limits
+from rootmesh.schema.scenario import FunctionSettings, RootSettings
+
+
+class Function:
+    """The function of a range of agents. Rows count from the first of them."""
+
+    def __init__(
+        self,
+        settings: FunctionSettings,
+        folder: str,
+        names: Sequence[str],
+        span: range,
+        draws: Draws,
+    ) -> None:
+        self._settings, self._names, self._draws = settings, names, draws
+        self._function = user_code.resolve(settings.function, folder, "problem.function")
+        self._shape = (settings.dimension,) if isinstance(settings, RootSettings) else ()
+        self._everyone = np.arange(span.start, span.stop)
+        self._everyone.flags.writeable = False
+        self._first_errors: dict[int, RunError] = {}
+        self._errors_from_start: Ints | None = np.zeros(len(span), np.int64)
+        """For each row, the calls that have all raised, or -1 once one has returned."""
+        self.calls = 0
+        """A vectorized call counts once for each agent."""
+        self.only_none = True
+        """Whether every call so far has returned None."""
+        self.unread: dict[int, str] = {}
+        """The rows that had no reading in the last call, with what the function did."""
+        self.undefined: list[int] = []
+        """The rows that a probe found outside the domain of a `math` function, in the last call."""
+
+    def __call__(self, rows: Ints, x: Floats, occasion: Occasion) -> Floats:
+        """A value for each row, which is NaN where the function gave none."""
+        agents = self._everyone if len(rows) == len(self._everyone) else self._everyone[rows]
+        self.calls += len(rows)
+        self.unread, self.undefined = {}, []
+        x = x.copy()  # The function may change it.
+        if self._settings.vectorized:
+            values = self._value(agents, x, self._draws.rows(occasion, agents), occasion)
+        else:
+            values = np.empty((len(x), *self._shape))
+            for place, agent in enumerate(agents.tolist()):
+                rng = self._draws.stream(occasion, agent)
+                values[place] = self._value(agent, x[place], rng, occasion)
+        if self._errors_from_start is not None:
+            self._count_errors(rows, occasion)
+        return values
+
+    def require_a_return(self, calls: int = 1) -> None:
+        """Raise the first error of an agent whose calls, at least this many, have all failed."""
+        if self._errors_from_start is not None:
+            for row in np.flatnonzero(self._errors_from_start >= calls).tolist():
+                raise self._first_errors[row]
+
+    def _count_errors(self, rows: Ints, occasion: Occasion) -> None:
+        counts = self._errors_from_start
+        assert counts is not None
+        raised = np.isin(rows, [row for row in self.unread if row in self._first_errors])
+        counts[rows] = np.where(raised & (counts[rows] >= 0), counts[rows] + 1, -1)
+        # A node that joins a run under way has not seen the calls from the start.
+        if (counts < 0).all() or (occasion.slot > 1 and self.calls == len(rows) == counts.sum()):
+            self._errors_from_start = None
+        self.require_a_return(limits.SLOTS_WITHOUT_READING)
+
+    def _value(self, agents: Any, x: Floats, rng: object, occasion: Occasion) -> Floats:
+        shape = x.shape[:-1] + self._shape
+        try:
+            value = self._function(agents, x, rng)
+        except InputError:
+            raise
+        except OSError as error:
+            self.only_none = False
+            self.unread |= dict.fromkeys(self._rows(agents), f"raised {error!r}")
+            if self._errors_from_start is not None:
+                failure = self._failure(error, agents, occasion)
+                self._first_errors = dict.fromkeys(self._rows(agents), failure) | self._first_errors
+            return np.full(shape, np.nan)
+        except (Exception, SystemExit) as error:
+            # A probe may look where the run itself never goes.
+            if occasion.purpose is not Purpose.PROBE or not _out_of_domain(error):
+                raise self._failure(error, agents, occasion) from error
+            self.only_none = False
+            self.undefined += self._rows(agents)
+            return np.full(shape, np.nan)
+        if value is None:
+            self.unread |= dict.fromkeys(self._rows(agents), "returned None")
+            return np.full(shape, np.nan)
+        self.only_none = False
+        if type(value) is np.ndarray and value.shape == shape and value.dtype == np.float64:
+            return value
+        return self._converted(value, shape, agents)
+
+    def _rows(self, agents: Any) -> list[int]:
+        return list((np.atleast_1d(agents) - self._everyone[0]).tolist())
+
+    def _failure(self, error: BaseException, agents: Any, occasion: Occasion) -> RunError:
+        ends = [self._names[agent] for agent in np.atleast_1d(agents)[[0, -1]].tolist()]
+        probing, slot = occasion.purpose is Purpose.PROBE, occasion.slot
+        when = f"in a probe before slot {slot + 1}" if probing else f"in slot {slot}"
+        return user_code.failure(error, "function", ends, when)
+
+    def _converted(self, value: object, shape: tuple[int, ...], agents: Any) -> Floats:
+        try:
+            numbers = np.asarray(value)
+            if numbers.dtype.kind in "fiub" and numbers.squeeze().shape == _squeezed(shape):
+                return numbers.astype(float).reshape(shape)
+            got = f"shape {numbers.shape}" if numbers.dtype.kind in "fiub" else repr(value)[:80]
+        except ValueError:
+            got = "rows of unequal length"
+        wanted = f"real numbers of shape {shape}" if shape else "one real number"
+        raise InputError(
+            f"For agent {self._names[np.ravel(agents)[0]]} the function returned {got}, but a "
+            f"{self._settings.__struct_config__.tag} problem of dimension "
+            f"{self._settings.dimension} needs {wanted}."
+        )
+
+
+def _out_of_domain(error: BaseException) -> bool:
+    """What the math module and NumPy's linear algebra raise where NumPy would give NaN."""
+    from_math = isinstance(error, ValueError) and str(error).startswith(("math ", "expected a "))
+    return from_math or isinstance(error, OverflowError | np.linalg.LinAlgError)
+
+
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(length for length in shape if length != 1)

@@ -1,0 +1,141 @@
+"""The slopes of a function of many variables, from secants along a Krylov space.
+
+Each equation is first divided by its own typical slope. The steepest and the flattest slopes that
+remain then show in the first few directions of the space.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rootmesh.agents.orders import Inquiry
+from rootmesh.arrays import Floats, Ints
+from rootmesh.control.review import norm
+from rootmesh.problems.base import rounded
+from rootmesh.problems.root import lengths
+from rootmesh.problems.root.probing import significant, standard_error
+from rootmesh.problems.root.site import Site
+from rootmesh.problems.root.slopes import LEVEL, change_share, floor, hidden_change, scatter_of
+
+_RANDOM_SECANTS = 8
+_MOST_FLOATS = 16_000_000
+_BETWEEN_LOOKS = 8
+_TRUSTED_NOISE = 0.25
+
+
+@dataclass(frozen=True)
+class Scales:
+    """B = diag(1 / rows) J diag(columns), whose rows have a norm of about 1."""
+
+    site: Site
+    rows: Floats
+    columns: Floats
+    """The length of a secant along each axis."""
+    noisy: bool
+    repeats: int
+
+    def image(self, direction: Floats) -> Inquiry[Floats]:
+        """−B times a direction."""
+        site, length = self.site, 1 / np.abs(direction).max()
+        offset = length * direction * self.columns
+        odd, _ = yield from site.prober.secants(
+            site.centre, offset[None], site.groups, self.repeats
+        )
+        return np.asarray(-odd[:, 0].mean(axis=0) / (length * self.rows))
+
+
+def random_signs(slot: int, shape: tuple[int, ...]) -> Floats:
+    return np.random.Generator(np.random.Philox(slot)).choice([-1.0, 1.0], shape)
+
+
+def measure_scales(site: Site, effort: int) -> Inquiry[Scales | None]:
+    """None if the function is not finite within any secant."""
+    prober, centre = site.prober, site.centre
+    shape = np.ones(len(centre)) if site.cost_lengths is None else site.cost_lengths
+    signs = random_signs(prober.slot, (_RANDOM_SECANTS, len(centre)))
+    share = 1 / 8 if site.cancels else 1
+    wanted = np.maximum(
+        np.maximum(significant(site.samples), share * scatter_of(site)), floor(site)
+    )
+
+    def measure(_: Ints, trial: Floats) -> Inquiry[Floats]:
+        odd, even = yield from prober.secants(centre, trial * shape * signs[:1], site.groups)
+        shares = change_share(odd, even, wanted, hidden_change(site, odd))[0]
+        return np.array(
+            [np.median(np.minimum(shares, 1e300)) if np.isfinite(odd).all() else np.inf]
+        )
+
+    bounds = (np.max(bound / shape, keepdims=True) for bound in site.request.bounds())
+    found = yield from lengths.search(measure, *bounds)
+    columns = shape * (site.request.size.max() if found.level else found.lengths)
+    repeats = 1
+    while True:
+        odd, _ = yield from prober.secants(centre, columns * signs, site.groups, repeats)
+        if not np.isfinite(odd).all():
+            return None
+        rows, noise = (
+            np.sqrt(np.mean(part**2, axis=0)) for part in (odd.mean(axis=0), standard_error(odd))
+        )
+        noisy = bool((noise > _TRUSTED_NOISE * rows).any())
+        if not noisy or 4 * repeats * site.groups > effort:
+            rows = np.where(rows > 0, rows, rows.max() or wanted.max() or 1)
+            return Scales(site, rounded(rows), columns, noisy, repeats)
+        repeats *= 4
+
+
+class Solved(NamedTuple):
+    step: Floats
+    unexplained: float
+    """The share of the target that the step does not give."""
+
+
+@dataclass(frozen=True)
+class Space:
+    """Orthonormal directions, the first of them along `target`, and −B times each."""
+
+    target: Floats
+    directions: Floats
+    images: Floats
+
+    @cached_property
+    def solved(self) -> Solved:
+        """The combination of the directions whose image is nearest to the target (GMRES)."""
+        weights = np.linalg.lstsq(self.images.T, self.target, rcond=LEVEL)[0]
+        left = norm(self.target - weights @ self.images)
+        return Solved(weights @ self.directions, left / (norm(self.target) or 1))
+
+    @cached_property
+    def flattest(self) -> tuple[float, Floats]:
+        _, values, right = np.linalg.svd(self.images.T, full_matrices=False)
+        return float(values[-1]), right[-1] @ self.directions
+
+    @cached_property
+    def unstable(self) -> Floats | None:
+        values, vectors = np.linalg.eig(self.directions @ self.images.T)
+        if values.real.min() >= -1e-9 * np.abs(values).max():
+            return None
+        return np.asarray(vectors[:, values.real.argmin()].real @ self.directions)
+
+
+def span(scales: Scales, target: Floats, most: int, unexplained: float) -> Inquiry[Space | None]:
+    """Grow a space until it explains the target. None if the function is not finite."""
+    lead = target if target.any() else np.ones_like(target)
+    directions = images = np.empty((0, len(target)))
+    most = min(most, max(_BETWEEN_LOOKS, _MOST_FLOATS // len(target)))
+    while len(directions) < most:
+        length = norm(lead)
+        for _ in range(2):  # One pass leaves rounding along the earlier directions.
+            lead = lead - (directions @ lead) @ directions
+        if not norm(lead) > 1e-10 * length:
+            break
+        directions = np.vstack([directions, lead / norm(lead)])
+        lead = yield from scales.image(directions[-1])
+        if not np.isfinite(lead).all():
+            return None
+        images = np.vstack([images, lead])
+        due = len(images) % _BETWEEN_LOOKS == 0 or len(images) < _BETWEEN_LOOKS
+        if due and Space(target, directions, images).solved.unexplained <= unexplained:
+            break
+    return Space(target, directions, images)

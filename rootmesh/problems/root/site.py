@@ -1,0 +1,176 @@
+"""First measurements at a point: the residual, the noise, the rounding and the scatter there."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rootmesh.agents.orders import Inquiry
+from rootmesh.arrays import Bools, Floats, Ints
+from rootmesh.problems.root import lengths
+from rootmesh.problems.root.probing import (
+    EPSILON,
+    Prober,
+    calls,
+    odd_and_even,
+    ratio,
+    standard_error,
+)
+from rootmesh.problems.root.scatter import scatter
+
+ABOVE_ROUNDING = 1e4
+"""A secant's change is at least this many times the rounding, so its slope has four digits."""
+CLEAR = 5.0
+"""Standard errors by which a change must stand out. Many are tested, so it is high."""
+_COST_ABOVE_ROUNDING = 1e7
+_NUDGE = 2.0**-36
+_SHORTEST = 2.0**-33
+"""Where a search for a length starts when nothing hints at one. It starts low, since a long secant
+can span whole periods or a whole peak and see nothing."""
+REACH = 2.0**24
+"""A search gives up at this many times the size of x, if the function shows no slope."""
+_PUSHED_REACH = 2.0**48
+_NARROW_DIFFERENCES = 32
+_CANCELLING_SAMPLES, _NOISY_SAMPLES = 16, 96
+"""Observations, over all agents, at each end of a secant."""
+
+
+class Care(NamedTuple):
+    """How closely to measure."""
+
+    groups: int
+    """The calls at the centre."""
+    observations: int
+    """For the scatter, over all agents."""
+    unbiased: bool
+    """Whether to take out the bias of the wide differences that a noisy cost needs."""
+
+
+@dataclass(frozen=True)
+class Request:
+    centre: Floats
+    way: Floats
+    """How far each coordinate is from where the agents started."""
+    guess: Floats | None
+    """The lengths of the secants along the axes, as they were last found."""
+    cost: bool
+    care: Care
+
+    @property
+    def size(self) -> Floats:
+        return np.asarray(np.maximum(1, np.maximum(np.abs(self.centre), self.way)))
+
+    def bounds(self, pushed: Bools | bool = False) -> tuple[Floats, Floats, Floats]:
+        """The first, the least and the greatest length of a search along each axis.
+
+        Where the agents are `pushed`, they will go on until the function turns, however far.
+        """
+        least = np.maximum(ABOVE_ROUNDING * EPSILON * np.abs(self.centre), 1e-150)
+        guess = np.where(self.way > 0, self.way / 1024, _SHORTEST)
+        if self.guess is not None:
+            guess = np.where(self.guess > 0, self.guess, guess)
+        guess = np.exp2(np.round(np.log2(np.maximum(guess, least))))
+        return guess, least, np.where(pushed, _PUSHED_REACH, REACH) * self.size
+
+
+@dataclass(frozen=True)
+class Site:
+    request: Request
+    prober: Prober
+    samples: Floats
+    """The mean observation at the centre, for each of several calls."""
+    cancels: bool
+    """Whether all noise comes from `rng`, so that it is the same at both ends of a secant."""
+    rounding: Floats
+    """Of each equation's mean."""
+    scatter: Floats
+    """Of single observations in each equation."""
+    cost_noise: float = 0.0
+    cost_lengths: Floats | None = None
+    """How far along each axis a cost's curvature stands out from its slope and its noise."""
+
+    @property
+    def centre(self) -> Floats:
+        return self.request.centre
+
+    @property
+    def residual(self) -> Floats:
+        return np.asarray(self.samples.mean(axis=0))
+
+    @property
+    def exact(self) -> bool:
+        """Whether one call tells all, as it does without noise."""
+        return bool((np.ptp(self.samples, axis=0) <= 8 * self.rounding).all())
+
+    @property
+    def observations(self) -> int:
+        return 1 if self.exact else self.request.care.observations
+
+    @property
+    def groups(self) -> int:
+        """The calls at each end of a secant."""
+        return 2 if self.exact else _groups(self.prober, self.cancels)
+
+
+def _groups(prober: Prober, cancels: bool) -> int:
+    samples = _CANCELLING_SAMPLES if cancels else _NOISY_SAMPLES
+    return max(3 if cancels else 8, -(-samples // prober.present))
+
+
+def visit(prober: Prober, request: Request) -> Inquiry[Site | None]:
+    """None if the function is not finite there."""
+    centre = request.centre
+    twice = yield from prober.means(np.array([centre, centre]), 2)
+    if not np.isfinite(twice).all():
+        return None
+    cancels = bool(np.allclose(twice[:, 0], twice[:, 1], rtol=4 * EPSILON, atol=0))
+    # What a nudge of x's last digits changes shows how large the function's terms are.
+    factors = np.array(
+        [np.zeros(len(centre)), np.ones(len(centre)), np.cos(np.arange(len(centre)) * 2)]
+    )
+    nudged = centre * (1 + _NUDGE * factors[: 3 if cancels else 1])
+    noise, found, rounding = 0.0, None, np.zeros(len(centre))
+    if request.cost:
+        sizes = yield from prober.mean("magnitude", slot=prober.slot, points=nudged)
+        cost_rounding = EPSILON * float(np.nansum([sizes[0], *sizes[1:] / _NUDGE]))
+        noise = float(
+            (yield from scatter(prober, centre, request.care.observations, np.zeros(1)))[0]
+        )
+        found = yield from _cost_lengths(prober, request, cancels, noise, cost_rounding)
+        differences = found / (_NARROW_DIFFERENCES if cancels else 2)
+        prober = replace(
+            prober, differences=differences, extrapolated=request.care.unbiased and not cancels
+        )
+        rounding += cost_rounding / differences
+    near = yield from prober.means(nudged, 1)
+    rounding += EPSILON * np.nansum(np.abs(near[0, 1:] - near[0, 0]), axis=0) / _NUDGE
+    samples = (yield from prober.means(centre, request.care.groups))[:, 0]
+    residual = samples.mean(axis=0)
+    site = Site(request, prober, samples, cancels, rounding + EPSILON * np.abs(residual), residual)
+    spread = yield from scatter(prober, centre, site.observations, residual)
+    if not np.isfinite([residual, spread]).all():
+        return None
+    rounding = site.rounding + EPSILON * spread
+    return replace(site, rounding=rounding, scatter=spread, cost_noise=noise, cost_lengths=found)
+
+
+def _cost_lengths(
+    prober: Prober, request: Request, cancels: bool, noise: float, rounding: float
+) -> Inquiry[Floats]:
+    numbers = calls(_groups(prober, cancels))
+    even_error = noise * np.sqrt(1.5 / (prober.present * len(numbers)))
+
+    def measure(axes: Ints, trial: Floats) -> Inquiry[Floats]:
+        question = {"centre": request.centre, "axes": axes, "lengths": trial, "calls": numbers}
+        odd, even = odd_and_even(
+            (yield from prober.mean("along_axes", slot=prober.slot, **question))
+        )
+        rise, hidden = np.abs(even.mean(axis=0)), 16 * rounding
+        hidden += 0 if cancels else CLEAR * np.maximum(standard_error(even), even_error)
+        wanted = np.maximum(
+            np.abs(odd.mean(axis=0)) / 8, max(noise, _COST_ABOVE_ROUNDING * rounding)
+        )
+        return np.where(rise <= hidden, 0, ratio(rise, wanted))
+
+    found = yield from lengths.search(measure, *request.bounds())
+    return np.where(found.level, request.size / 8, found.lengths)

@@ -1,0 +1,49 @@
+"""The longest step that is safe with a given gain."""
+
+import numpy as np
+
+from rootmesh.agents.orders import Inquiry, Record
+from rootmesh.agents.rows import applied
+from rootmesh.arrays import Floats
+from rootmesh.control.review import norm
+from rootmesh.problems.base import rounded
+from rootmesh.problems.root.site import Site
+
+SAFETY = 0.25
+"""The share of the way that a slot covers, if the gain is exact and all agents are alike."""
+_LEAST_SHARE = 1e-9
+_OVERSHOOT = 1.5
+"""Newton steps that the agents may go before they turn round."""
+_KICK = 3
+"""Newton steps by which a function may throw the agents back."""
+_SHORTENING, _MOST_SHORTENINGS = 0.7, 16
+
+
+def bearable(site: Site, question: Record, distance: float) -> Inquiry[tuple[float, float]]:
+    """The longest step that the steepest agent can bear over such a step, and the longest
+    observation of any agent after the gain."""
+    share, best, steepest = SAFETY, 0.0, np.inf
+    while share > max(best, _LEAST_SHARE):
+        length = rounded(2 * share * distance)
+        answers = yield from site.prober.ask("stiffness", length=length, **question)
+        slope, longest = (max(answer[key] for answer in answers) for key in ("slope", "longest"))
+        best = max(best, min(share, SAFETY / max(slope, 1)))
+        # Only a function that steepens with distance does better over a shorter step.
+        if slope < 2 or (np.isfinite(slope) and slope > 0.7 * steepest):
+            break
+        share, steepest = share / 4, slope
+    return best or share, longest
+
+
+def clear_way(site: Site, gain: Floats, step: Floats, units: Floats) -> Inquiry[float | None]:
+    """The share of Newton's step that can be gone before the function fails or throws the agents
+    far back, as an exponential does. None if nothing is in the way."""
+    distance, share = norm(step / units), _OVERSHOOT
+    if distance < np.sqrt(len(step)):
+        return None
+    for _ in range(_MOST_SHORTENINGS):
+        beyond = yield from site.prober.means(site.centre + share * step, site.groups)
+        if norm(applied(gain, beyond.mean(axis=0)[0]) / units) <= _KICK * distance:
+            break
+        share *= _SHORTENING
+    return None if share == _OVERSHOOT else share

@@ -1,0 +1,208 @@
+"""Choosing the gain, step, bound and perturbation for a root or minimum, from probes.
+
+The gain is the inverse of the mean function's secant slopes. All agents share it, so the root
+stays where it is, while units and conditioning drop out.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rootmesh.agents.orders import Inquiry, Record
+from rootmesh.agents.rows import applied, diagonal
+from rootmesh.arrays import Floats
+from rootmesh.control.pace import SHORTEST_STAGE
+from rootmesh.control.review import deviations_from, norm
+from rootmesh.problems.base import Situation, Tuning, rounded
+from rootmesh.problems.root import krylov
+from rootmesh.problems.root.accuracy import SHARE_OF_SCATTER, distances
+from rootmesh.problems.root.probing import ratio, significant, standard_error
+from rootmesh.problems.root.site import Care, Site
+from rootmesh.problems.root.slopes import measure_slopes, scatter_of
+from rootmesh.problems.root.tuning.ceiling import SAFETY, bearable, clear_way
+from rootmesh.problems.root.tuning.gain import gain_for, square_root
+from rootmesh.problems.root.tuning.perturbation import choose_perturbation
+from rootmesh.problems.tolerance import Tolerance
+
+GROUPS = 8
+CARE = Care(GROUPS, observations=64, unbiased=False)
+WHOLE_UP_TO = 64
+"""Beyond this dimension, a gain that is a matrix would cost more than the rest of a slot."""
+_DIRECTIONS = 10
+_LEAST_EFFORT = 16
+_SCALE = 2.5
+"""With γ = 2.5/t and a gain that is right to a factor of 4, the error falls as 1/√t."""
+_LEAST_SCALE = 0.8
+"""That suffices with an exact gain, and pulls unlike agents apart less."""
+_RECENCY = 6.0
+_STIFFEST = 1e150
+"""Lengths beyond this overflow, and a ceiling of zero cannot be divided by."""
+_MOST_STRETCH = 8
+_MOST_STRICTER = 8
+"""A bound that is this many times below the scatter's share is probably out of reach."""
+_MOST_HASTE = 4.0
+_HEADWAY = 0.1
+"""Agents that are on their way cover at least this share of what is left between two tunings."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the scenario fixes."""
+
+    reset: Floats
+    given: Callable[[Floats], Tolerance]
+    by_scatter: bool
+    own_perturbation: bool
+
+
+class _Measured(NamedTuple):
+    gain: Floats
+    jacobian: Floats
+    lengths: Floats
+    """Of the secants along the axes, with zero where the function is level."""
+    units: Floats
+    trusted: bool = False
+    """Whether the gain is the inverse of the slopes, and not just a bound on it."""
+    steadiest: float = np.inf
+    """The longest step that keeps noise from carrying agents past where the function saturates."""
+
+
+def untuned(situation: Situation, reset: Floats) -> Tuning:
+    """For agents around which the function is not finite."""
+    size = max(1.0, norm(situation.centre - reset))
+    return Tuning(np.ones(1), SAFETY, _SCALE, 10 * size, _RECENCY, size / 10, centred=True)
+
+
+def tune_root(site: Site, situation: Situation, setting: Setting) -> Inquiry[Tuning | None]:
+    """None if the function is not finite within any secant."""
+    centre, last, effort = site.centre, situation.tuning, max(_LEAST_EFFORT, situation.slot // 8)
+    measured = yield from (_whole if len(centre) <= WHOLE_UP_TO else _sampled)(site, effort)
+    if measured is None:
+        return None
+    gain, directions, perturbation = measured.gain, None, situation.perturbation
+    steps = applied(gain, site.samples)
+    step = steps.mean(axis=0)
+    allowed = (
+        yield from distances(site, centre, measured.jacobian, gain, site.residual)
+    ).coordinates
+    # Far from the solution, the way that is still to go sets the scale.
+    units = np.maximum(allowed / SHARE_OF_SCATTER, 1e-3 * np.abs(step))
+    units = np.where(units > 0, units, np.where(measured.lengths > 0, measured.lengths, 1))
+    ceiling = min(measured.steadiest, 1 / (2 * len(step)) if site.request.cost else 1)
+    if setting.own_perturbation:
+        gain = directions = square_root(gain, measured.units)
+        given = setting.given(centre).by_coordinate(len(centre))
+        allowed = np.clip(given, allowed / _MOST_STRICTER, allowed) if setting.by_scatter else given
+        curvatures = np.abs(diagonal(measured.jacobian))
+        perturbation = yield from choose_perturbation(
+            site, directions, curvatures, allowed, step, effort
+        )
+        if site.cost_lengths is not None and not measured.trusted:
+            # Where a cost is not convex, noise must not carry agents past its nearest dip.
+            kicks = np.sqrt(diagonal(measured.gain)) * site.cost_noise / perturbation
+            ceiling = min(ceiling, SAFETY * float(ratio(site.cost_lengths, kicks).min()))
+
+    question: Record = {"slot": situation.slot, "centre": centre, "units": rounded(units)}
+    question |= {"gain": gain, "directions": directions, "perturbation": perturbation}
+    borne, longest = yield from bearable(site, question, max(norm(step / units), len(step) ** 0.5))
+    clear = yield from clear_way(site, measured.gain, step, units)
+    # With something in the way, the agents stop short of it until the next tuning.
+    ceiling = min(ceiling, borne, np.inf if clear is None else clear / SHORTEST_STAGE)
+    bound = 4 * (norm(centre - setting.reset) + situation.disagreement + 10 * longest + norm(units))
+    # A probe's differences are free of a cost's noise, but the run's are not.
+    blur = np.sqrt(site.cost_noise * np.abs(diagonal(measured.gain)))
+    memory = {
+        "lengths": measured.lengths,
+        "allowed": units * SHARE_OF_SCATTER,
+        "centre": centre,
+        "step": step,
+        "doubts": np.hypot(standard_error(steps), blur / np.sqrt(site.prober.present * GROUPS)),
+        "apart": (yield from deviations_from(centre)).coordinates,
+    }
+    haste, stretch = _haste(memory, last.memory if last else {}, units), 1
+    if last is not None and "step" in last.memory:
+        bound = max(bound, last.bound)
+        if _alike(gain, last.gain) and _alike(np.array(perturbation), np.array(last.perturbation)):
+            stretch = min(2 * last.stretch or 1, _MOST_STRETCH)
+    return Tuning(
+        gain=gain,
+        stretch=stretch if clear is None else 0,
+        ceiling=rounded(max(ceiling, 1 / _STIFFEST)),
+        scale=_LEAST_SCALE if measured.trusted and _held_apart(memory, units) else _SCALE,
+        bound=rounded(bound),
+        recency=_RECENCY,
+        perturbation=perturbation,
+        travelling=haste > 0,
+        haste=max(haste, 1),
+        memory=memory,
+        centred=True,
+        directions=directions,
+    )
+
+
+def _whole(site: Site, effort: int) -> Inquiry[_Measured | None]:
+    if (slopes := (yield from measure_slopes(site, effort, local=False))) is None:
+        return None
+    samples = site.samples
+    if (
+        not slopes.svd[1].all() and not site.exact
+    ):  # Only the push can set a level direction's gain.
+        samples = (yield from site.prober.means(site.centre, 4 * GROUPS, 1 + effort // 32))[:, 0]
+    gain, axes = gain_for(site, slopes, samples), slopes.axes
+    own = np.maximum(np.abs(slopes.jacobian.diagonal()), 1 / np.abs(gain.diagonal()))
+    trusted = not slopes.noisy and slopes.unstable is None
+    saturating = (axes.shares < 1) & ~axes.level
+    steadiest = np.min(ratio(axes.lengths * own, 2 * scatter_of(site))[saturating], initial=np.inf)
+    return _Measured(
+        gain, slopes.jacobian, axes.lengths * ~axes.level, slopes.columns, trusted, steadiest
+    )
+
+
+def _sampled(site: Site, effort: int) -> Inquiry[_Measured | None]:
+    if (scales := (yield from krylov.measure_scales(site, effort))) is None:
+        return None
+    pushes = site.residual / scales.rows
+    if (space := (yield from krylov.span(scales, pushes, _DIRECTIONS, 1e-3))) is None:
+        return None
+    flattest = max(space.flattest[0], 1e-3)
+    # A function that is not convex here will have other slopes soon, so none is relied on.
+    rows = scales.rows if space.unstable is None else scales.rows.max() / flattest
+    # No equation may ask for a step far beyond the secants.
+    gain = scales.columns / np.maximum(rows * flattest, significant(site.samples) / 16)
+    return _Measured(rounded(gain), -scales.rows / scales.columns, scales.columns, scales.columns)
+
+
+def _alike(new: Floats, old: Floats) -> bool:
+    if new.shape != old.shape:
+        return False
+    sizes = np.abs(new)
+    if new.ndim == 2:
+        sizes = np.maximum(sizes, np.sqrt(np.outer(sizes.diagonal(), sizes.diagonal())))
+    return bool((np.abs(new - old) <= 0.3 * sizes).all())
+
+
+def _held_apart(now: Record, units: Floats) -> bool:
+    """Whether the agents are further from each other than their mean is from the solution."""
+    sure = np.maximum(np.abs(now["step"]) - 2 * now["doubts"], 0)
+    return norm(now["apart"] / units) > 2 * norm(sure / units)
+
+
+def _haste(now: Record, last: Record, units: Floats) -> float:
+    """0 if noise and disagreement now limit the agents, so that the step should shrink. Otherwise
+    they are on their way, and this is the factor by which the step may grow."""
+
+    def size(memory: Record, key: str) -> float:
+        return norm(memory[key] / units)
+
+    distance, doubt, apart = (size(now, key) for key in ("step", "doubts", "apart"))
+    if "step" not in last:
+        return float(distance > 3 * doubt)
+    moved = (now["centre"] - last["centre"]) / units
+    onwards = moved @ (now["step"] / units) > 0.7 * norm(moved) * distance
+    # Unlike agents come to rest short of the solution, by a few times their disagreement.
+    if onwards and distance > 3 * doubt + 2 * apart and norm(moved) > _HEADWAY * distance:
+        return rounded(float(np.clip(np.divide(distance, 6 * doubt + 8 * apart), 1, _MOST_HASTE)))
+    before = size(last, "step") - 2 * size(last, "doubts") + size(last, "apart")
+    return float(distance + 2 * doubt + apart < 0.4 * before)

@@ -1,0 +1,49 @@
+"""The width α of a cost's differences: as wide as the noise calls for, unless bias forbids it."""
+
+import numpy as np
+
+from rootmesh.agents.orders import Inquiry
+from rootmesh.agents.rows import applied
+from rootmesh.arrays import Floats
+from rootmesh.problems.base import rounded
+from rootmesh.problems.root.probing import calls, ratio, significant
+from rootmesh.problems.root.site import Site
+
+_GROUPS = 8
+_BIAS_SHARE = 0.2
+"""Of the allowed distance, what the bias may take."""
+_NOISE_MULTIPLE = 10
+"""One observation's noise may be about this many times the allowed distance."""
+_MOST_WIDENING = 8
+_MOST_TRIES = 8
+
+
+def choose_perturbation(
+    site: Site, directions: Floats, curvatures: Floats, allowed: Floats, step: Floats, effort: int
+) -> Inquiry[float]:
+    """The cost rises by about α²/2 over α times any of the `directions`."""
+    assert site.cost_lengths is not None
+    reach = np.abs(directions) if directions.ndim == 1 else np.linalg.norm(directions, axis=1)
+    if not (moving := reach > 0).any():
+        return 1.0
+    # Agents that are still far off can bear more bias.
+    allowed = np.maximum(allowed, reach * np.max(np.abs(step / reach)[moving]))
+    rises = site.cost_lengths * np.sqrt(np.maximum(curvatures, 1 / reach**2))
+    alpha = rounded(float(np.max(rises[moving])) / 2)
+    quiet = ratio(site.cost_noise * reach, _NOISE_MULTIPLE * allowed)[moving].max()
+    wanted, narrowed = min(quiet, _MOST_WIDENING * alpha), False
+    question = {"slot": site.prober.slot, "centre": site.centre, "directions": directions}
+    # Noise that does not cancel would drown much narrower differences.
+    repeats, narrowing = (1, 1 / 16) if site.cancels else (1 + effort // (2 * _GROUPS), 1 / 2)
+    for _ in range(_MOST_TRIES):
+        trial = {"calls": calls(_GROUPS, repeats), "wide": alpha, "narrow": alpha * narrowing}
+        gaps = yield from site.prober.mean("bias", repeats, **question, **trial)
+        bias = significant(applied(directions, gaps), 0 if site.cancels else 2) / (1 - narrowing**2)
+        excess = float(ratio(bias, _BIAS_SHARE * allowed)[moving].max())
+        if excess > 1:  # Bias grows as α².
+            alpha, narrowed = rounded(alpha * max(0.9 / excess**0.5, 1 / 8)), True
+        elif narrowed or alpha >= wanted or excess > 1 / 4:
+            break
+        else:
+            alpha = rounded(2 * alpha)
+    return alpha

@@ -1,0 +1,114 @@
+"""What counts as near enough to the solution, and how the agents stand against that."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rootmesh.agents.orders import Inquiry
+from rootmesh.arrays import Floats
+from rootmesh.control.review import deviations_from, norm
+from rootmesh.errors import InputError
+from rootmesh.schema.scenario import Scenario
+
+if TYPE_CHECKING:
+    from rootmesh.problems.base import Assessment
+
+ERRORS = 2.0
+"""The standard errors of the check that are added to a distance: 95% of its errors are less."""
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Every agent must be within all of these of the solution."""
+
+    radius: float = np.inf
+    coordinates: Floats | None = None
+    equations: Floats | None = None
+    """Limits on the agent's offset times `jacobian`."""
+    jacobian: Floats | None = None
+
+    def by_coordinate(self, dimension: int) -> Floats:
+        limits = np.full(dimension, self.radius)
+        return limits if self.coordinates is None else np.minimum(limits, self.coordinates)
+
+    def along(self, direction: Floats) -> float:
+        """The multiple of this direction that is just allowed in x."""
+        shares = _shares(np.abs(direction), self.by_coordinate(len(direction)))
+        return 1 / max(float(shares.max()), norm(direction) / self.radius, 1e-300)
+
+
+def given(scenario: Scenario, solution: Floats) -> Tolerance:
+    """The scenario's `within`, or else its `tolerance` as a share of max(1, ‖solution‖)."""
+    if scenario.within is None:
+        return Tolerance(radius=scenario.tolerance_in_force * max(1.0, norm(solution)))
+    within = np.atleast_1d(np.asarray(scenario.within, float))
+    if len(within) not in (1, len(solution)):
+        raise InputError(
+            f"`within` has {len(within):,} numbers, but an estimate has {len(solution):,}. "
+            "Give one for each, or one for all."
+        )
+    return Tolerance(coordinates=np.broadcast_to(within, solution.shape))
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How the agents stand against the limit that binds most. Shares are of that limit."""
+
+    error: float
+    """The farthest agent's distance from the solution."""
+    offset: float
+    """The share that the farthest agent takes."""
+    noise: float
+    """The share that the check's own error takes."""
+    excess: float
+    """The two together. The agents are near enough if it is at most 1."""
+    limit: float
+    where: str
+    """Names the coordinate or the equation, if the limit is not the radius."""
+
+
+def standing(
+    found: "Assessment", errors: float = ERRORS, point: Floats | None = None
+) -> Inquiry[Standing]:
+    """Offsets are from `point`, by default the solution, plus `errors` standard errors."""
+    assert found.solution is not None and found.tolerance is not None
+    tolerance = found.tolerance
+    apart = yield from deviations_from(
+        found.solution if point is None else point, tolerance.jacobian
+    )
+    doubts = found.uncertainty if found.doubts is None else found.doubts
+    # A distance in all coordinates at once varies less than one coordinate does.
+    in_radius = max(found.uncertainty, ERRORS * found.uncertainty - apart.distance) / ERRORS
+    kinds = (
+        ("", apart.distance, in_radius if errors > 0 else found.uncertainty, tolerance.radius),
+        (" in coordinate {}", apart.coordinates, doubts, tolerance.coordinates),
+        (" in equation {}", apart.equations, found.equation_doubts, tolerance.equations),
+    )
+    standings = []
+    for where, offsets, doubt, limits in kinds:
+        if limits is not None and np.isfinite(limits).any():
+            offset, noise, limits = np.broadcast_arrays(
+                *np.atleast_1d(_shares(offsets, limits), _shares(doubt, limits), limits)
+            )
+            excess = offset + np.nan_to_num(errors * noise)
+            worst = int(np.argmax(excess))
+            named = where.format(worst) if len(excess) > 1 or "equation" in where else ""
+            standings.append(
+                Standing(
+                    error=apart.distance,
+                    offset=float(offset[worst]),
+                    noise=float(ERRORS * noise[worst]),
+                    excess=float(excess[worst]),
+                    limit=float(limits[worst]),
+                    where=named,
+                )
+            )
+    return max(standings, key=lambda one: one.excess)
+
+
+def _shares(sizes: Floats | float | None, limits: Floats | float) -> Floats:
+    assert sizes is not None
+    return np.where(
+        np.equal(sizes, 0), 0, np.nan_to_num(np.divide(sizes, limits), nan=np.inf, posinf=np.inf)
+    )

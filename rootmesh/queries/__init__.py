@@ -1,0 +1,1 @@
+"""The questions that the conductor asks the blocks, and how their answers combine."""

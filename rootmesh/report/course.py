@@ -1,0 +1,149 @@
+"""The course of a run over its slots: estimates, error, disagreement, truncations and traffic."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from rootmesh.arrays import Floats
+from rootmesh.control.result import Result
+from rootmesh.control.review import norm
+from rootmesh.report import style
+from rootmesh.report.style import Plot
+from rootmesh.report.timeline import marks_key, over_slots
+from rootmesh.text import size
+
+_LINEAR_REACH = 1e6
+_ROUNDING = 1e-9
+_DOTTED_ROWS = 12
+"""A trace this short shows its points, since a line through one point cannot be seen."""
+
+
+def allowed_error(result: Result) -> float | None:
+    """No agent that has converged is further from the solution."""
+    if result.within is None:
+        return None
+    return float(result.within[0]) if "tolerance" in result.settings else norm(result.within)
+
+
+def convergence(result: Result) -> Iterator[Plot]:
+    yield _estimates(result)
+    yield _error(result)
+
+
+def mechanics(result: Result) -> Iterator[Plot]:
+    if len(result.names) > 1:
+        yield _disagreement(result)
+    if result.trace["truncations"].any():
+        yield _truncations(result)
+    if result.traffic["messages"]:
+        yield _traffic(result)
+
+
+def _line(axes: Axes, result: Result, values: Floats, colour: str, name: str | None = None) -> None:
+    marker = "o" if np.isfinite(values).sum() <= _DOTTED_ROWS else ""
+    axes.plot(result.trace["slot"], values, color=colour, label=name, marker=marker, ms=4, lw=1.4)
+
+
+def _estimates(result: Result) -> Plot:
+    kept = [int(key.partition("_")[2]) for key in result.trace if key.startswith("estimate_")]
+    if result.solution is not None and len(kept) > len(style.COLOURS):
+        kept.sort(key=list(-np.abs(result.solution)).__getitem__)
+    shown = sorted(kept[: len(style.COLOURS)])
+    courses = style.drawable([result.trace[f"estimate_{coordinate}"] for coordinate in shown])
+    figure, axes = over_slots(result, "mean of the agents' estimates")
+    reach = float(np.nan_to_num(np.abs(courses)).max())
+    if result.verdict == "diverged" and reach > _LINEAR_REACH:
+        top = 2 * math.ceil(math.log10(reach) / 2)
+        axes.set_ylim(-(10.0**top), 10.0**top)
+        axes.set_yscale("symlog", linthresh=1, linscale=top / 20)
+        ticks = [sign * 10.0**power for sign in (-1, 1) for power in (top // 2, top)]
+        style.plain_ticks(axes, "y", [*ticks, 0])
+    else:
+        axes.margins(y=0.1)
+    for coordinate, course, colour in zip(shown, courses, style.COLOURS, strict=False):
+        _line(axes, result, course, colour, _coordinate_name(result, coordinate))
+        if result.solution is not None:
+            axes.axhline(result.solution[coordinate], color=colour, lw=0.8, linestyle=(0, (5, 4)))
+    style.legend(axes, 4)
+    dimension = len(result.estimate)
+    caption = f"{len(shown)} of {dimension:,} coordinates. " if len(shown) < dimension else ""
+    caption += (
+        "The solution is not known." if result.solution is None else "Dashes are the solution."
+    )
+    return Plot("estimates", "Estimates", figure, caption + marks_key(result))
+
+
+def _coordinate_name(result: Result, coordinate: int) -> str:
+    if "components" not in result.details:
+        return f"{'weight' if result.model else 'x'}[{coordinate}]"
+    columns = result.details["columns"]
+    component, column = divmod(coordinate, len(columns))
+    name = f"column {columns[column]}" if columns[column].isdecimal() else columns[column]
+    if len(result.details["components"]) == 1:
+        return style.label(name, 13)
+    return f"PC{component + 1} {style.label(name, 9)}"
+
+
+def _error(result: Result) -> Plot:
+    errors, allowed = style.positive(result.trace["error"]), allowed_error(result)
+    title, what = "Error", "distance from the solution"
+    caption = "To converge, even the farthest agent must be within what is allowed."
+    if result.solution is None:
+        title, what = "Distance from the final estimate", "distance from the final mean"
+        caption = "This stands in for the error, since the solution is not known."
+        if np.isnan(errors).all():
+            title, what = "Size of the estimate", "largest coordinate of the mean"
+            means = [column for key, column in result.trace.items() if key.startswith("estimate_")]
+            errors = style.positive(np.abs(means).max(axis=0))
+    figure, axes = over_slots(result, what)
+    style.log_axis(axes, [*errors, allowed or math.nan, result.error or math.nan])
+    _line(axes, result, errors, style.BLUE, "typical agent (RMS)" if allowed else None)
+    if allowed:
+        axes.axhline(allowed, color=style.GREEN, lw=1, linestyle=(0, (5, 4)), label="allowed")
+    if result.error:
+        farthest = style.positive(result.error)
+        name = "farthest agent at the end"
+        axes.plot(result.slots, farthest, "o", color=style.ORANGE, ms=5, clip_on=False, label=name)
+    style.legend(axes)
+    return Plot("error", title, figure, caption)
+
+
+def _disagreement(result: Result) -> Plot:
+    greatest, typical = (style.positive(result.trace[key]) for key in ("disagreement", "spread"))
+    if len(greatest) > 1 and greatest[0] < _ROUNDING * greatest[1]:
+        greatest[0] = typical[0] = np.nan  # A common start would stretch the axis to 1e-16.
+    figure, axes = over_slots(result, "distance from the agents' mean")
+    style.log_axis(axes, [greatest, typical])
+    _line(axes, result, typical, style.BLUE, "typical agent (RMS)")
+    _line(axes, result, greatest, style.ORANGE, "farthest agent")
+    style.legend(axes)
+    caption = "How far the agents are from each other, wherever the solution lies."
+    if (result.trace["disagreement"][1:] == 0).any():
+        caption += " The lines break where they agree exactly."
+    return Plot("disagreement", "Disagreement", figure, caption)
+
+
+def _truncations(result: Result) -> Plot:
+    levels = result.trace["truncations"]
+    figure, axes = over_slots(result, "truncations so far")
+    axes.step(result.trace["slot"], levels, where="post", color=style.BLUE, lw=1.4)
+    axes.set_ylim(0, levels.max() * 1.12)
+    style.count_ticks(axes)
+    caption = "An estimate that leaves its bound is reset, and the bound grows. They should stop."
+    return Plot("truncations", "Truncations", figure, caption)
+
+
+def _traffic(result: Result) -> Plot:
+    trace, traffic = result.trace, result.traffic
+    figure, axes = over_slots(result, "messages so far", linear=True)
+    _line(axes, result, trace["messages"], style.BLUE, "sent")
+    if trace["lost"].any():
+        _line(axes, result, trace["lost"], style.RED, "lost")
+    axes.set_ylim(0, max(1, trace["messages"].max()) * 1.1)
+    style.count_ticks(axes)
+    style.legend(axes)
+    each = traffic["bytes"] / len(result.names) / max(1, result.slots)
+    caption = f"{size(traffic['bytes'])} of estimates in all, or {size(each)} an agent in a slot."
+    return Plot("traffic", "Traffic", figure, caption)

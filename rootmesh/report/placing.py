@@ -1,0 +1,68 @@
+"""Where a small network's agents go and what colour its links get, in report and live page."""
+
+import numpy as np
+
+from rootmesh.arrays import Bools, Floats, Ints
+from rootmesh.control.result import Links
+
+MOST_LINES = 3000
+"""More links than this are a blot."""
+
+_LOSS_EDGES = (0.01, 0.1, 0.3, 0.6)
+GRADES = {
+    "under 1% lost": "#b4bdc8",
+    "1–10% lost": "#f2c744",
+    "10–30% lost": "#f0912d",
+    "30–60% lost": "#d9482b",
+    "over 60% lost": "#7d1128",
+    "retired": "#6a51c7",
+}
+_ROUND = {"ring", "path", "complete", "halves", "exponential"}
+_FEW_AGENTS = 8
+_ROUNDS = 60
+
+
+def grades(loss: Floats, retired: Bools) -> Ints:
+    """Each link's place in `GRADES`."""
+    return np.where(retired, len(GRADES) - 1, np.digitize(loss, _LOSS_EDGES))
+
+
+def places(kind: str, agents: int, links: Links, positions: Floats | None) -> Floats:
+    """An x and y for each agent, within [-1, 1]."""
+    if positions is not None:
+        points = positions[:, :2]
+    elif kind in _ROUND or (agents <= _FEW_AGENTS and kind not in ("star", "grid")):
+        angles = 2 * np.pi * np.arange(agents) / agents
+        return np.column_stack([np.sin(angles), np.cos(angles)])
+    else:
+        points = _by_hops(agents, links)
+    low, high = points.min(axis=0), points.max(axis=0)
+    return np.asarray((2 * points - low - high) / ((high - low).max() or 1))
+
+
+def _by_hops(agents: int, links: Links) -> Floats:
+    """Stress majorisation: distances on the page follow hops in the network.
+
+    NetworkX's layouts take seconds for 500 agents.
+    """
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import shortest_path
+
+    graph = csr_array(
+        (np.ones(len(links.senders)), (links.senders, links.receivers)), (agents,) * 2
+    )
+    hops = np.minimum(shortest_path(graph, directed=False, unweighted=True), agents)
+    # Start from each agent's place between two pairs of far ends.
+    first = hops[0].argmax()
+    second = hops[first].argmax()
+    third = np.minimum(hops[first], hops[second]).argmax()
+    fourth = hops[third].argmax()
+    one, other = hops[first] - hops[second], hops[third] - hops[fourth]
+    jitter = np.random.default_rng(0).normal(0, 0.3, (agents, 2))
+    points = np.column_stack([one + other, one - other]) / 2 + jitter
+    for _ in range(_ROUNDS):
+        squares = (points**2).sum(axis=1)
+        apart = np.sqrt(np.maximum(squares[:, None] + squares - 2 * points @ points.T, 1e-12))
+        pulls = hops / apart
+        points = (pulls.sum(axis=1)[:, None] * points - pulls @ points) / agents
+    return np.asarray(points)

@@ -1,0 +1,75 @@
+"""A regression's fit and residuals, from counts: the rows themselves stay with the agents."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+
+from rootmesh.agents.orders import Record
+from rootmesh.control.result import Result
+from rootmesh.problems.regression.model import Model
+from rootmesh.report import style
+from rootmesh.report.style import Plot
+
+_CURVE_POINTS = 500
+_ROWS = {"holdout": "held-out rows", "training": "training rows"}
+
+
+def plots(result: Result) -> Iterator[Plot]:
+    """A second target's figures are named `fit_2`, `residuals_2` and so on."""
+    if result.model is None:
+        return
+    for place, fit in enumerate(result.details["fit"]):
+        drawn = [_fit(fit), _residuals(fit, result.details)]
+        if "input_edges" in fit:
+            drawn.insert(0, _curve(fit, result.model, place))
+        for plot in drawn:
+            yield plot._replace(name=f"{plot.name}_{place + 1}") if place else plot
+
+
+def _curve(fit: Record, model: Model, place: int) -> Plot:
+    edges = np.array(fit["input_edges"])
+    inputs = np.linspace(edges[0], edges[-1], _CURVE_POINTS)
+    predicted = model.predict(inputs).reshape(len(inputs), -1)[:, place]
+    figure, axes = style.new_figure()
+    means, middles = style.drawable(fit["target_means"]), (edges[:-1] + edges[1:]) / 2
+    axes.plot(inputs, style.drawable(predicted), color=style.BLUE, label="model")
+    axes.plot(middles, means, "o", color=style.ORANGE, ms=3.5, label="mean of the rows nearby")
+    axes.set(xlabel=style.label(model.inputs[0], 50), ylabel=style.label(fit["target"], 34))
+    style.legend(axes)
+    return Plot(
+        "curve", f"Model of {fit['target']}", figure, "Over the range of the training rows."
+    )
+
+
+def _fit(fit: Record) -> Plot:
+    low, high = fit["edges"][0], fit["edges"][-1]
+    counts, target = np.array(fit["counts"]), style.label(fit["target"], 26)
+    figure, axes = style.new_figure()
+    axes.imshow(
+        np.ma.masked_equal(counts.T, 0),
+        cmap=LinearSegmentedColormap.from_list("rows", ["#d5e6f5", style.BLUE, "#0b2a47"]),
+        norm=PowerNorm(0.5, 0, max(1, counts.max())),
+        extent=(low, high, low, high),
+        origin="lower",
+        interpolation="none",
+        aspect="auto",
+    )
+    axes.plot([low, high], [low, high], color=style.ORANGE, lw=1, label="a perfect prediction")
+    axes.set(xlabel=f"actual {target}", ylabel=f"predicted {target}")
+    style.legend(axes)
+    caption = f"{counts.sum():,} {_ROWS[fit['rows']]}. Darker cells hold more of them, "
+    caption += "and the outer ones also those beyond."
+    return Plot("fit", f"Fit of {fit['target']}", figure, caption)
+
+
+def _residuals(fit: Record, details: Record) -> Plot:
+    figure, axes = style.new_figure()
+    axes.stairs(fit["residual_counts"], fit["residual_edges"], fill=True, color=style.BLUE)
+    axes.axvline(0, color=style.ORANGE, linewidth=1)
+    axes.set(xlabel=f"actual − predicted {style.label(fit['target'])}", ylabel=_ROWS[fit["rows"]])
+    style.count_ticks(axes)
+    errors = details[f"{fit['rows']}_rmse"]
+    caption = f"The root mean square is {errors[fit['target']]:.4g}. " if errors else ""
+    caption += "The outer bars also hold the rows beyond them."
+    return Plot("residuals", f"Residuals of {fit['target']}", figure, caption)

@@ -1,0 +1,100 @@
+"""A run's figures, and the pages that they go on: report.html and a notebook's display."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from rootmesh.agents.orders import Record
+from rootmesh.control.result import Result
+from rootmesh.report import course, network, page, pca, regression, summary, timeline
+from rootmesh.report.page import Section, Tone
+from rootmesh.report.style import Plot
+
+_TONES: dict[str, Tone] = {"converged": "good", "unconverged": "doubtful", "diverged": "bad"}
+_PLOTS_IN_NOTEBOOK = 2
+_MOST_NOTES_BESIDE_FACTS = 5
+_LONGEST_SETTING = 100
+_MOST_FAULTS_LISTED = 30
+_MOST_LINKS_LISTED = 10
+
+
+def figures(result: Result) -> dict[str, Figure]:
+    """The report's plots by name. Only those that say something about this run are there."""
+    with np.errstate(all="ignore"):
+        return {plot.name: plot.figure for plot in _plots(result)}
+
+
+def report(result: Result) -> str:
+    sections = [*_opening(result), *_drawn(_plots(result)), *_worst_links(result)]
+    settings = page.facts_section("Settings", dict(_listed(result.settings)), wide=True)
+    return page.page(summary.title(result), [*sections, settings])
+
+
+def preview(result: Result) -> str:
+    sections = [*_opening(result), *_drawn(islice(_plots(result), _PLOTS_IN_NOTEBOOK))]
+    return page.fragment(summary.title(result), sections)
+
+
+def _plots(result: Result) -> Iterator[Plot]:
+    """The answer comes first, then how the run got there."""
+    makers = (pca.plots, regression.plots, course.convergence, timeline.plots, network.plots)
+    return chain.from_iterable(make(result) for make in (*makers, course.mechanics))
+
+
+def _drawn(plots: Iterator[Plot]) -> list[Section]:
+    with np.errstate(all="ignore"):
+        return [page.figure_section(plot.title, plot.figure, plot.caption) for plot in plots]
+
+
+def _opening(result: Result) -> Iterator[Section]:
+    yield page.verdict_section(summary.headline(result), result.reason, _TONES[result.verdict])
+    notes = summary.notes(result)
+    paired = 0 < len(notes) <= _MOST_NOTES_BESIDE_FACTS
+    if notes:
+        yield page.text_section("", notes, wide=not paired)
+    yield page.facts_section("", summary.facts(result), wide=not paired)
+
+
+def _worst_links(result: Result) -> Iterator[Section]:
+    links, names = result.links, result.names
+    if links is None or not (troubled := links.worst_first()).size:
+        return
+    rows = [
+        (
+            f"{names[links.senders[link]]} → {names[links.receivers[link]]}",
+            "retired" if links.retired[link] else "in use",
+            f"{links.loss[link]:.1%}",
+        )
+        for link in troubled[:_MOST_LINKS_LISTED].tolist()
+    ]
+    caption = f"{len(troubled):,} of {len(links.loss):,} links lost messages."
+    yield page.table_section("Worst links", ("Link", "At the end", "Lost"), rows, caption, False)
+
+
+def _listed(settings: Record) -> Iterator[tuple[str, str]]:
+    """The settings by dotted key, as `--set` takes them."""
+    for key, value in settings.items():
+        if key == "faults":
+            for number, fault in enumerate(value[:_MOST_FAULTS_LISTED], 1):
+                yield f"fault {number}", _written(fault)
+            if len(value) > _MOST_FAULTS_LISTED:
+                yield "further faults", f"{len(value) - _MOST_FAULTS_LISTED:,}, in result.json"
+        elif isinstance(value, dict):
+            yield from ((f"{key}.{k}", _written(v)) for k, v in value.items() if v != [])
+        else:
+            yield key, _written(value)
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{k} = {_written(v)}" for k, v in value.items() if v is not None)
+    if isinstance(value, list):
+        text = f"[{', '.join(map(_written, value[:_LONGEST_SETTING]))}]"
+    elif isinstance(value, float):
+        text = f"{value:g}"
+    else:
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+    return text if len(text) <= _LONGEST_SETTING else f"{text[:_LONGEST_SETTING]}…"

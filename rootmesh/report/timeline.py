@@ -1,0 +1,162 @@
+"""What happened when: the axis of slots, and the faults, events and truncations marked on it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rootmesh.agents.orders import Record
+from rootmesh.arrays import Floats
+from rootmesh.control.result import Result
+from rootmesh.report import style
+from rootmesh.report.style import Plot
+
+_LINEAR_SLOTS = 100
+_MOST_FAULT_LANES = 7
+_MOST_SHADED = 12
+_NAMES_SHOWN = 4
+_FAULT_COLOURS = {
+    "loss": style.ORANGE,
+    "delay": style.COLOURS[5],
+    "partition": style.COLOURS[6],
+    "crash": style.RED,
+}
+_EVENTS = {
+    "absent": ("agents left", style.RED),
+    "back": ("agents returned", style.GREEN),
+    "retired": ("links retired", style.RED),
+    "restored": ("links restored", style.GREEN),
+    "damped": ("mixing damped", style.GREY),
+    "step raised": ("step raised", style.GREY),
+}
+
+
+class _Spell(NamedTuple):
+    """A fault of the scenario, as far as the run got."""
+
+    kind: str
+    text: str
+    start: int
+    end: int
+
+
+def over_slots(result: Result, what: str, linear: bool = False) -> tuple[Figure, Axes]:
+    """A figure of `what` over the run, with passing faults shaded and truncations marked."""
+    figure, axes = style.new_figure()
+    axes.set_ylabel(what)
+    _slot_axis(axes, result, linear)
+    across, passing = axes.get_xaxis_transform(), _passing(result)
+    for spell in passing[:_MOST_SHADED]:
+        colour = _FAULT_COLOURS[spell.kind]
+        axes.axvspan(spell.start, spell.end, color=colour, alpha=0.11, linewidth=0)
+    for slot in _departures(result)[:_MOST_SHADED]:
+        axes.axvline(slot, color=style.RED, linewidth=1, linestyle=":")
+    free_from = 0.0
+    for spell in passing[:_MOST_SHADED]:
+        if spell.start >= free_from:
+            colour = _FAULT_COLOURS[spell.kind]
+            place = min(spell.start + 0.005 * result.slots, 0.88 * result.slots)
+            axes.text(place, 0.99, spell.kind, transform=across, va="top", size=8, color=colour)
+            free_from = place + 0.016 * len(spell.kind) * result.slots
+    if len(slots := _truncation_slots(result)):
+        axes.plot(slots, 0 * slots, "^", transform=across, color=style.INK, ms=3.5, clip_on=False)
+    return figure, axes
+
+
+def marks_key(result: Result) -> str:
+    """What the marks of `over_slots` mean, for a caption."""
+    shown = {
+        " Shading marks faults.": _passing(result),
+        " Dotted lines mark where agents left.": _departures(result),
+        " Triangles mark truncations.": len(_truncation_slots(result)),
+    }
+    return "".join(text for text, present in shown.items() if present)
+
+
+def plots(result: Result) -> Iterator[Plot]:
+    spells = _spells(result)
+    if not spells and not result.events:
+        return
+    lanes: dict[str, list[_Spell]] = {}
+    for spell in spells:
+        # The same text twice shares a lane, and so do all of a kind where there are many.
+        name = spell.text if len(spells) <= _MOST_FAULT_LANES else spell.kind
+        lanes.setdefault(name, []).append(spell)
+    moments = {text: (_slots_of(result, kind), hue) for kind, (text, hue) in _EVENTS.items()}
+    moments["truncations"] = (_truncation_slots(result).astype(int).tolist(), style.INK)
+    moments = {text: moment for text, moment in moments.items() if moment[0]}
+    figure, axes = style.new_figure(left=0.34)
+    _slot_axis(axes, result, linear=False)
+    for lane, members in enumerate(lanes.values()):
+        bars = [(spell.start, spell.end - spell.start) for spell in members]
+        axes.broken_barh(bars, (lane - 0.25, 0.5), color=_FAULT_COLOURS[members[0].kind])
+    for lane, (slots, colour) in enumerate(moments.values(), len(lanes)):
+        axes.plot(slots, [lane] * len(slots), "o", color=colour, markersize=4.5, clip_on=False)
+    names = [style.label(name, 28) for name in (*lanes, *moments)]
+    axes.set_yticks(range(len(names)), names, color=style.INK)
+    axes.set_ylim(max(len(names), 4) - 0.4, -0.6)
+    caption = "Bars are the scenario's faults. " if lanes else ""
+    caption += "Dots are what the run saw or did." if moments else ""
+    yield Plot("events", "Faults and events", figure, caption)
+
+
+def _slot_axis(axes: Axes, result: Result, linear: bool) -> None:
+    """Most of an undisturbed run's movement is at its start, which a logarithmic axis opens up."""
+    disturbed = _passing(result) or any(event.slot for event in result.events)
+    axes.set_xlim(0, max(1, result.slots))
+    if linear or disturbed or result.slots <= _LINEAR_SLOTS:
+        style.plain_ticks(axes, "x")
+        axes.set_xlabel("slot")
+    else:
+        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+        style.plain_ticks(axes, "x", [0, *(10**power for power in range(len(str(result.slots))))])
+        axes.set_xlabel("slot (logarithmic)")
+
+
+def _slots_of(result: Result, kind: str) -> list[int]:
+    return [event.slot for event in result.events if event.kind == kind]
+
+
+def _departures(result: Result) -> list[int]:
+    """When agents left without the scenario having crashed them."""
+    planned = {spell.start for spell in _spells(result) if spell.kind == "crash"}
+    return [slot for slot in _slots_of(result, "absent") if slot not in planned]
+
+
+def _truncation_slots(result: Result) -> Floats:
+    return result.trace["slot"][np.diff(result.trace["truncations"], prepend=0) > 0]
+
+
+def _spells(result: Result) -> list[_Spell]:
+    end = result.slots
+    spells = (
+        _Spell(
+            fault["kind"], _described(fault), fault["first"] - 1, min(fault.get("last", end), end)
+        )
+        for fault in result.settings["faults"]
+        if fault["first"] <= end
+    )
+    return sorted(spells, key=lambda spell: spell.start)
+
+
+def _passing(result: Result) -> list[_Spell]:
+    return [spell for spell in _spells(result) if spell.start or spell.end < result.slots]
+
+
+def _described(fault: Record) -> str:
+    if "agents" in fault:
+        return f"{fault['kind']} of {_listed(fault['agents'])}"
+    if fault["kind"] == "loss":
+        text = f"{100 * fault['probability']:.3g}% loss"
+    else:
+        text = "delay of {}–{}".format(*fault["slots"])
+    for key, word in (("senders", "from"), ("receivers", "to")):
+        if key in fault:
+            text += f" {word} {_listed(fault[key])}"
+    return text
+
+
+def _listed(agents: list[str | int]) -> str:
+    return ", ".join(map(str, agents)) if len(agents) <= _NAMES_SHOWN else f"{len(agents):,} agents"

@@ -1,0 +1,1 @@
+"""Reading a scenario, and writing down the settings that are in force."""

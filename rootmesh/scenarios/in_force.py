@@ -1,0 +1,69 @@
+"""A scenario as plain values: to record with a result, and to compare between daemons."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from rootmesh import catalogue
+from rootmesh.agents.orders import Record
+from rootmesh.problems.base import Tuning
+from rootmesh.schema.scenario import Scenario
+from rootmesh.storage.tagged import tagged_fields
+
+_MOST_NUMBERS_SHOWN = 400
+_LOCAL_KEYS = {
+    "folder",
+    "network.agents",
+    "network.file",
+    *(f"problem.{key}" for key in ("data", "names", "missing", "sheet", "decimal", "encoding")),
+}
+"""Where files lie and how they are saved may differ from machine to machine."""
+
+
+def in_force(scenario: Scenario, agents: int, tuning: Tuning | None = None) -> Record:
+    settings: Record = _plain(scenario)
+    del settings["folder"]
+    settings["tolerance"] = scenario.tolerance_in_force
+    settings["network"]["agents"] = agents
+    settings["algorithm"]["name"] = catalogue.algorithm_name(scenario)
+    if tuning is not None:
+        settings["algorithm"]["automatic"] = {
+            "gain": _plain(tuning.gain),
+            **{key: getattr(tuning, key) for key in ("ceiling", "scale", "bound", "perturbation")},
+        }
+    return settings
+
+
+def comparable(scenario: Scenario) -> dict[str, str]:
+    """Each setting that all daemons of a run must share, by its dotted key."""
+    flat = _flatten(in_force(scenario, 0))
+    for key in ("problem.function", "algorithm.name"):
+        if key in flat:
+            flat[key] = flat[key].rpartition(":")[2]
+    return {key: value for key, value in flat.items() if key not in _LOCAL_KEYS}
+
+
+def _flatten(table: Record, prefix: str = "") -> dict[str, str]:
+    flat: dict[str, str] = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            flat |= _flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = str(value)
+    return flat
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, msgspec.Struct):
+        return {key: _plain(item) for key, item in tagged_fields(value).items() if item is not None}
+    if isinstance(value, np.ndarray):
+        if value.size <= _MOST_NUMBERS_SHOWN:
+            return value.tolist()
+        return f"array {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()[:12]}"
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, str | int | float):
+        return value
+    return getattr(value, "__name__", type(value).__name__)

@@ -1,0 +1,173 @@
+"""Reading a scenario from a TOML file or from Python values, with errors that say what to fix."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import inspect
+
+from rootmesh.errors import InputError
+from rootmesh.schema.scenario import FORMAT, Scenario
+from rootmesh.schema.suggestions import did_you_mean
+from rootmesh.storage.tagged import tagged_fields
+
+_LARGEST_FILE = 64 * 1024**2
+_NUMBERS = {inspect.IntType, inspect.FloatType}
+_PATHS = ("problem.data", "problem.function", "network.file", "algorithm.name")
+_SLASHES = "Write paths with forward slashes, as in data/north.csv."
+_TYPE_WORDS = {
+    "`int`": "a whole number",
+    "`float`": "a number",
+    "`str`": "text",
+    "`bool`": "true or false",
+    "`array`": "a list",
+    "`object`": "a table",
+}
+
+
+def load(path: str | Path, changes: Mapping[str, Any] = {}) -> Scenario:
+    """The scenario in a file. `changes` replaces values by dotted key, as in "network.agents"."""
+    path = Path(path)
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InputError(f"{path} is too large for a scenario.")
+        text = path.read_text(encoding="utf-8-sig")
+        return build(changed(tomllib.loads(text), changes), path.absolute().parent)
+    except OSError as error:
+        raise InputError(f"Cannot read the scenario {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}.{_faulty_line(text, error)}"
+        ) from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _faulty_line(text: str, error: tomllib.TOMLDecodeError) -> str:
+    number = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(number[1]) - 1 if number else -1]
+    hint = f"\n{_SLASHES}" if "\\" in line else ""
+    return f"\n    {line[:200]}{hint}".rstrip()
+
+
+def build(tables: Mapping[str, Any], folder: str | Path) -> Scenario:
+    tables = _plain(tables)
+    if tables.get("format", FORMAT) != FORMAT:
+        raise InputError(f"It has format {tables['format']!r}, but this release reads {FORMAT}.")
+    tables = _fitted(tables, inspect.type_info(Scenario), "")
+    try:
+        return msgspec.convert(tables | {"folder": str(Path(folder).absolute())}, Scenario)
+    except msgspec.ValidationError as error:
+        raise InputError(_reworded(str(error))) from error
+
+
+def vary(scenario: Scenario, changes: Mapping[str, Any]) -> Scenario:
+    """The scenario with some values replaced, by dotted key."""
+    tables = _plain(scenario)
+    folder = tables.pop("folder")
+    return build(changed(tables, changes), folder)
+
+
+def changed(tables: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    for dotted, value in changes.items():
+        *parents, key = (int(part) if part.isdigit() else part for part in dotted.split("."))
+        table: Any = tables
+        try:
+            for parent in parents:
+                table = table[parent] if isinstance(parent, int) else table.setdefault(parent, {})
+            table[key] = value
+        except (LookupError, TypeError, AttributeError) as error:
+            raise InputError(f"The scenario has no place for {dotted!r}.") from error
+    return tables
+
+
+def _plain(value: Any) -> Any:
+    """A copy with tables as dicts, and paths and NumPy scalars as TOML would give them."""
+    if isinstance(value, msgspec.Struct):
+        value = tagged_fields(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    return str(value) if isinstance(value, Path) else value
+
+
+def _fitted(value: Any, expected: inspect.Type, where: str) -> Any:
+    """The value as the scenario holds it. Unknown keys and kinds are refused with the nearest."""
+    options = expected.types if isinstance(expected, inspect.UnionType) else (expected,)
+    takes = {type(option) for option in options}
+    if where in _PATHS and isinstance(value, str) and re.search(r"[\\\x00-\x1f]", value):
+        raise InputError(f"{where} cannot be {value!r}. {_SLASHES}")
+    if inspect.IntType in takes and isinstance(value, float) and value.is_integer():
+        return int(value)  # TOML has 1e4 only as a float.
+    if inspect.StrType in takes and not takes & _NUMBERS and type(value) is int:
+        return str(value)  # Columns without a header are named by numbers.
+    if inspect.ListType in takes and isinstance(value, np.ndarray):
+        value = value.tolist()
+    for option in options:
+        if isinstance(option, inspect.ListType) and isinstance(value, list):
+            return [_fitted(v, option.item_type, f"{where}[{n}]") for n, v in enumerate(value)]
+        if isinstance(option, inspect.LiteralType) and value not in option.values:
+            if not takes & _NUMBERS:
+                raise InputError(
+                    f"{where} cannot be {value!r}. {_suggestion(value, option.values)}"
+                )
+            if isinstance(value, str):
+                raise InputError(
+                    f"{where} must be a number or {option.values[0]!r}, not {value!r}."
+                )
+    if tables := [option for option in options if isinstance(option, inspect.StructType)]:
+        return _fitted_table(value, tables, where)
+    if where == "faults":
+        raise InputError("Write each fault under [[faults]], with double brackets.")
+    return value
+
+
+def _fitted_table(value: Any, tables: list[inspect.StructType], where: str) -> dict[str, Any]:
+    table = tables[0]
+    if not isinstance(value, dict):
+        first = table.tag_field or table.fields[0].name
+        raise InputError(f"{where} must be a table of keys, such as {where}.{first}.")
+    if table.tag_field:
+        kinds = {option.tag: option for option in tables}
+        if "kind" not in value:
+            raise InputError(f"{where} needs a kind. {_suggestion('', kinds)}")
+        table = kinds[
+            _fitted(value["kind"], inspect.LiteralType(tuple(map(str, kinds))), f"{where}.kind")
+        ]
+    fields = {field.name: field.type for field in table.fields if field.name != "folder"}
+    fitted = dict(value)
+    for key, item in value.items():
+        dotted = f"{where}.{key}".lstrip(".")
+        if key in fields:
+            fitted[key] = _fitted(item, fields[key], dotted)
+        elif key != table.tag_field:
+            hint = _suggestion(key, fields)
+            if key in Scenario.__struct_fields__ and where:
+                hint = "Move it above the first [table]."
+            raise InputError(f"Unknown key {dotted!r}. {hint}")
+    return fitted
+
+
+def _suggestion(word: object, known: Any) -> str:
+    names = [str(name) for name in known]
+    return did_you_mean(str(word).lower(), names) or f"Choose from: {', '.join(names)}."
+
+
+def _reworded(message: str) -> str:
+    problem, _, where = message.partition(" - at `$.")
+    problem = re.sub(r" \| null", "", problem)
+    problem = re.sub(r"`(\w+) \| (\w+)`", r"`\1` or `\2`", problem)
+    problem = problem.replace("Object missing required field", "Missing key")
+    problem = problem.replace("`float` <= 1.7976931348623157e+308", "a finite number")
+    for name, words in _TYPE_WORDS.items():
+        problem = problem.replace(name, words)
+    return f"{where.rstrip('`')}: {problem}." if where else f"{problem}."

@@ -1,0 +1,1 @@
+"""The keys of a scenario, and the limits on their values."""

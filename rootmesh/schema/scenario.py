@@ -1,0 +1,178 @@
+"""The settings of a run, as the tables of a scenario file hold them."""
+
+import sys
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from rootmesh.schema import limits
+
+FORMAT = 1
+
+_LARGEST = sys.float_info.max  # As a bound, this refuses TOML's inf and nan.
+Count = Annotated[int, Meta(ge=1)]
+Positive = Annotated[float, Meta(gt=0, le=_LARGEST)]
+NonNegative = Annotated[float, Meta(ge=0, le=_LARGEST)]
+Probability = Annotated[float, Meta(ge=0, le=1)]
+Name = str | int
+
+
+class Table(Struct, kw_only=True, forbid_unknown_fields=True):
+    """A table of the scenario file. Fields typed `Any` also take Python objects."""
+
+
+class Decay(Table):
+    """The sequence scale / (k + offset)^power."""
+
+    scale: Positive
+    offset: Annotated[float, Meta(gt=-1, le=_LARGEST)] = 0.0
+    power: NonNegative = 1.0
+
+
+class Bound(Table):
+    """The truncation bounds M(σ) = first · growth^σ."""
+
+    first: Positive = 1.0
+    growth: Annotated[float, Meta(gt=1, le=_LARGEST)] = 2.0
+
+
+class FunctionSettings(Table, tag_field="kind"):
+    function: Any
+    dimension: Annotated[int, Meta(ge=1, le=limits.DIMENSION)]
+    vectorized: bool = False
+
+
+class RootSettings(FunctionSettings, tag="root"):
+    pass
+
+
+class MinimizeSettings(FunctionSettings, tag="minimize"):
+    perturbation: Decay | None = None
+
+
+class DataSettings(Table, tag_field="kind"):
+    data: Any = None
+    agent_column: str | None = None
+    split: Literal["random", "sorted"] = "random"
+    columns: list[str] | None = None
+    names: list[str] | None = None
+    missing: list[str | float] = []
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+
+
+class PcaSettings(DataSettings, tag="pca"):
+    covariance: Any = None
+    components: Count = 1
+    standardize: bool = False
+    batch: Annotated[int, Meta(ge=1, le=limits.BATCH)] | None = None
+    follow: bool = False
+
+
+class RegressionSettings(DataSettings, tag="regression", kw_only=True):
+    target: str | list[str]
+    features: Literal["wavelet", "linear"] = "wavelet"
+    wavelet: str = "mexican-hat"
+    levels: Count | None = None
+    ridge: NonNegative | None = None
+    holdout: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+
+
+class NetworkSettings(Table):
+    kind: Literal[
+        "ring",
+        "path",
+        "star",
+        "grid",
+        "complete",
+        "geometric",
+        "random",
+        "regular",
+        "small-world",
+        "halves",
+        "gossip",
+        "exponential",
+        "matrices",
+        "graph",
+        "positions",
+        "links",
+        "contacts",
+    ]
+    agents: Annotated[int, Meta(ge=1, le=limits.AGENTS)] | list[Name] | None = None
+    file: Any = None
+    radius: Positive | None = None
+    degree: Count | None = None
+    probability: Probability | None = None
+    min_delivery: Probability | None = None
+
+
+class AlgorithmSettings(Table):
+    name: Any = None
+    step: Decay | None = None
+    bound: Bound | None = None
+    reset: Any = None
+    start: Any = None
+    rho: Positive | None = None
+    dt: Positive | None = None
+
+
+class Fault(Table, tag_field="kind", kw_only=True):
+    first: Count = 1
+    last: Count | None = None
+
+
+class LinkFault(Fault, kw_only=True):
+    senders: list[Name] | None = None
+    receivers: list[Name] | None = None
+
+
+class Loss(LinkFault, tag="loss"):
+    probability: Probability
+    burst: Annotated[float, Meta(ge=1, le=limits.SLOTS)] | None = None
+
+
+_Lag = Annotated[int, Meta(ge=0, le=limits.DELAY)]
+
+
+class Delay(LinkFault, tag="delay"):
+    slots: tuple[_Lag, _Lag]
+
+
+class Partition(Fault, tag="partition"):
+    agents: list[Name]
+
+
+class Crash(Fault, tag="crash"):
+    agents: list[Name]
+
+
+class Scenario(Table, kw_only=True):
+    """Everything that fixes a run's answer. `rootmesh.load` and `rootmesh.scenario` make one."""
+
+    problem: RootSettings | MinimizeSettings | PcaSettings | RegressionSettings
+    network: NetworkSettings
+    algorithm: AlgorithmSettings = field(default_factory=AlgorithmSettings)
+    faults: list[Loss | Delay | Partition | Crash] = []
+    format: int = FORMAT
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    slots: Annotated[int, Meta(ge=1, le=limits.SLOTS)] | None = None
+    tolerance: Positive | None = None
+    within: Positive | Annotated[list[Positive], Meta(min_length=1)] | None = None
+    thorough: bool = False
+    period: NonNegative = 0.0
+    deadline: Positive | Literal["never"] | None = None
+    folder: str = "."
+    """What paths are relative to. It is set on loading and is no key of the file."""
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None and self.within is not None:
+            raise ValueError("Give either `tolerance` or `within`, not both")
+
+    @property
+    def kind(self) -> str:
+        return str(self.problem.__struct_config__.tag)
+
+    @property
+    def tolerance_in_force(self) -> float:
+        return self.tolerance or (1e-6 if self.kind == "regression" else 0.03)

@@ -1,0 +1,83 @@
+"""msgpack for structs and NumPy arrays, as sockets and checkpoints carry them.
+
+Arrays are widened to float64, int64 or bool, unless they are packed `exact`. Those keep their type,
+in NumPy's own format, which is never read from a socket.
+"""
+
+import io
+import struct
+from typing import Any
+
+import msgpack
+import msgspec
+import numpy as np
+
+from rootmesh.storage.tagged import tagged_fields
+
+_ARRAY, _EXACT_ARRAY, _EXACT_SCALAR = 1, 2, 3
+_DTYPES = (np.dtype("<f8"), np.dtype("<i8"), np.dtype("?"))
+_CODES = {"f": 0, "i": 1, "u": 1, "b": 2}
+_MOST_AXES = 4
+_HEADERS = [struct.Struct(f"<BB{axes}I") for axes in range(_MOST_AXES + 1)]
+_MALFORMED = (
+    msgspec.DecodeError,
+    msgpack.UnpackException,
+    struct.error,
+    TypeError,
+    IndexError,
+    RecursionError,
+)
+_LOOSE = "surrogatepass"
+"""Python holds a file name that is not UTF-8 with surrogates, and such a name may be an agent's."""
+_skim = msgspec.msgpack.Decoder(msgspec.Raw).decode
+
+
+def pack(value: object, exact: bool = False) -> bytes:
+    packed: bytes = msgpack.packb(value, default=_exact if exact else _plain, unicode_errors=_LOOSE)
+    return packed
+
+
+def unpack(packed: bytes | memoryview, shape: Any, exact: bool = False) -> Any:
+    """Decode to the type `shape`, or raise ValueError."""
+    try:
+        # msgpack allocates whatever lengths the bytes claim, so first see that they are true.
+        _skim(packed)
+        plain = msgpack.unpackb(
+            packed, ext_hook=_exact_array if exact else _array, unicode_errors=_LOOSE
+        )
+        return msgspec.convert(plain, shape)
+    except _MALFORMED as error:
+        raise ValueError(f"malformed: {error}") from error
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, msgspec.Struct):
+        return tagged_fields(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray):
+        code = _CODES[value.dtype.kind]
+        header = _HEADERS[value.ndim].pack(code, value.ndim, *value.shape)
+        return msgpack.ExtType(_ARRAY, header + np.asarray(value, _DTYPES[code]).tobytes())
+    raise TypeError(f"cannot pack {type(value).__name__}")
+
+
+def _array(code: int, body: bytes) -> object:
+    if code != _ARRAY:
+        raise ValueError("malformed: not an array")
+    header = _HEADERS[body[1]]
+    element, _, *shape = header.unpack_from(body)
+    # The copy is aligned and writable, which the received bytes are not.
+    return np.frombuffer(body, _DTYPES[element], offset=header.size).reshape(shape).copy()
+
+
+def _exact(value: object) -> object:
+    if not isinstance(value, np.ndarray | np.generic):
+        return _plain(value)
+    np.save(file := io.BytesIO(), value, allow_pickle=False)
+    return msgpack.ExtType(_EXACT_SCALAR if np.isscalar(value) else _EXACT_ARRAY, file.getvalue())
+
+
+def _exact_array(code: int, body: bytes) -> object:
+    array = np.load(io.BytesIO(body), allow_pickle=False)
+    return array[()] if code == _EXACT_SCALAR else array

@@ -1,0 +1,136 @@
+"""What the coordinator and a node say to each other. docs/protocol.md gives the rules.
+
+Any message may be lost when a connection breaks. So each end's heartbeat says what it last sent,
+and a `Hello` makes the coordinator repeat whatever is current.
+"""
+
+from itertools import pairwise
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from rootmesh.agents.block import Position
+from rootmesh.agents.orders import Ask, Record, Rewire, Window
+from rootmesh.schema import limits
+from rootmesh.transport.software import Software
+
+Whole = Annotated[int, Meta(ge=0)]
+Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+_Agents = Annotated[int, Meta(ge=1, le=limits.AGENTS)]
+RUN_BYTES = 8
+
+
+class Message(Struct, frozen=True, tag=True):
+    pass
+
+
+class Heartbeat(Message, frozen=True):
+    """A node's heartbeat. The coordinator answers each with a `HeartbeatReply`."""
+
+    term: Whole
+    answered: Whole
+    hears: bool
+    """False when the coordinator has been silent for a deadline: the link may be dead one way."""
+    busy: Seconds
+    """How long the node has been inside one call, such as the user's function."""
+
+
+class Hello(Message, frozen=True):
+    term: Whole
+    settings: dict[str, str]
+    software: Software
+    address: str
+    agent: str | None
+    """The agent that the node must host."""
+    data_name: str | None
+    """The stem of its data file, which it must host if an agent has that name."""
+    last_agent: str | None
+    """The agent that it hosted before, and would like again."""
+    keeps_state: bool
+    run: bytes
+    rank: Whole | None
+    """With `run`: the block that it has loaded."""
+    position: Position
+    saved: Annotated[list[Position], Meta(max_length=2)]
+
+
+class Answer(Message, frozen=True):
+    term: Whole
+    number: Whole
+    record: Record
+    missed: Whole
+    dropped: Whole
+    """Both count from when the process joined the run."""
+
+
+class Failure(Message, frozen=True):
+    bad_input: bool
+    text: str
+
+
+class Leaving(Message, frozen=True):
+    pass
+
+
+class HeartbeatReply(Message, frozen=True):
+    """The coordinator's heartbeat."""
+
+    term: Whole
+    """It changes whenever the coordinator starts to gather nodes."""
+    hello_wanted: bool
+    standing_by: bool
+    stopping: bool
+    number: Whole
+    """Of the command that the node should have by now, or 0."""
+    directory: Whole
+    deadline: Seconds
+
+
+class Welcome(Message, frozen=True):
+    term: Whole
+    run: Annotated[bytes, Meta(min_length=RUN_BYTES, max_length=RUN_BYTES)]
+    names: _Agents | list[str]
+    starts: list[Whole]
+    """The first agent of each rank."""
+    rank: Whole
+
+    def __post_init__(self) -> None:
+        if self.starts[:1] != [0] or self.rank >= len(self.starts) or not all(self.spans()):
+            raise ValueError("the ranks do not share out the agents")
+
+    def spans(self) -> list[range]:
+        agents = self.names if isinstance(self.names, int) else len(self.names)
+        return [range(start, stop) for start, stop in pairwise([*self.starts, agents])]
+
+
+class Directory(Message, frozen=True):
+    """The present ranks that send to this node, and where they listen."""
+
+    term: Whole
+    version: Whole
+    peers: list[tuple[Whole, str]]
+
+
+class Save(Message, frozen=True):
+    """Write the block's state. Generations alternate, so one is always whole on every node."""
+
+    generation: Literal[0, 1]
+
+
+class Command(Message, frozen=True):
+    term: Whole
+    number: Whole
+    directory: Whole
+    order: Ask | Rewire | Window | Save
+
+
+Outcome = Literal["finished", "stopped", "refused", "bad input", "failed"]
+
+
+class Goodbye(Message, frozen=True):
+    outcome: Outcome
+    text: str = ""
+
+
+FromNode = Heartbeat | Hello | Answer | Failure | Leaving
+FromCoordinator = HeartbeatReply | Welcome | Directory | Command | Goodbye

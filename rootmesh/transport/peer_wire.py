@@ -1,0 +1,108 @@
+"""The frames between neighbours: a topic, a byte for the kind, and a packet or a pulse.
+
+Topics have a fixed length, because ZeroMQ matches them by prefix. Decoding raises only ValueError.
+"""
+
+import struct
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import astuple
+
+from rootmesh.agents.orders import Packet
+from rootmesh.arrays import Floats
+from rootmesh.transport.messages import RUN_BYTES, Whole
+
+EVERYONE = 0xFFFFFFFF
+_TOPIC = struct.Struct(f">{RUN_BYTES}sI")
+_REQUEST = struct.Struct(f">{RUN_BYTES}sIcIQ")
+_HEADER = struct.Struct(f">{RUN_BYTES}sIc3xIIQIIq")
+"""A packet's. Its length is a multiple of 8, so that the rows can be read where they lie."""
+_LAST_BYTES = slice(_HEADER.size + 7, None, 8)
+_MIXED_LEVELS, _HIGHEST_LEVEL = -1, 2**53
+_PACKET, _RESENT, _PULSE, _ASKING = b"P", b"R", b"H", b"?"
+_FLOAT = np.dtype("<f8")
+
+
+class Pulse(NamedTuple):
+    """A node's heartbeat to its subscribers."""
+
+    rank: Whole
+    epoch: Whole
+    slot: Whole
+    """The last slot whose packets it has sent."""
+    busy: bool
+    """It is inside a long call, and cannot resend anything yet."""
+    finished: bool
+
+
+_read_pulse = msgspec.msgpack.Decoder(Pulse).decode
+
+
+def topic(run: bytes, receiver: int) -> bytes:
+    return _TOPIC.pack(run, receiver)
+
+
+def encode_packet(run: bytes, receiver: int, packet: Packet) -> bytes:
+    """Rows that are not finite are left out, since the receiver would drop the whole packet."""
+    rank, epoch, slot, phase, level, rows = astuple(packet)
+    level = _MIXED_LEVELS if level is None else level
+    header = _HEADER.pack(run, receiver, _PACKET, rank, epoch, slot, phase, rows.shape[1], level)
+    frame = header + rows.astype(_FLOAT, copy=False).tobytes()
+    return frame if _finite(frame) else header
+
+
+def _finite(frame: bytes) -> bool:
+    # Only a float whose last byte is one of these can be infinite, so NumPy is seldom needed.
+    signs = frame[_LAST_BYTES]
+    if 0x7F not in signs and 0xFF not in signs:
+        return True
+    return bool(np.isfinite(np.frombuffer(frame, _FLOAT, offset=_HEADER.size)).all())
+
+
+def encode_pulse(run: bytes, pulse: Pulse) -> bytes:
+    return b"".join((_TOPIC.pack(run, EVERYONE), _PULSE, msgspec.msgpack.encode(pulse)))
+
+
+def as_resent(frame: bytes) -> bytes:
+    """A packet's frame, marked so that a receiver which has it already takes no offence."""
+    return b"".join((frame[: _TOPIC.size], _RESENT, memoryview(frame)[_TOPIC.size + 1 :]))
+
+
+def is_resent(frame: bytes) -> bool:
+    return frame.startswith(_RESENT, _TOPIC.size)
+
+
+def decode(frame: bytes) -> Packet | Pulse:
+    try:
+        if frame.startswith(_PULSE, _TOPIC.size):
+            return _read_pulse(frame[_TOPIC.size + 1 :])
+        _, _, kind, rank, epoch, slot, phase, width, level = _HEADER.unpack_from(frame)
+        count, rest = divmod(len(frame) - _HEADER.size, 8 * width)
+    except (msgspec.DecodeError, RecursionError, struct.error, ZeroDivisionError) as error:
+        raise ValueError(f"malformed: {error}") from error
+    if kind not in (_PACKET, _RESENT) or not _MIXED_LEVELS <= level <= _HIGHEST_LEVEL:
+        raise ValueError("malformed: not a packet's header")
+    if rest or not _finite(frame):
+        raise ValueError("malformed: not whole rows of finite numbers")
+    rows: Floats = np.ndarray((count, width), _FLOAT, frame, _HEADER.size)
+    return Packet(rank, epoch, slot, phase, None if level == _MIXED_LEVELS else level, rows)
+
+
+def request(run: bytes, receiver: int, sender: int, slot: int) -> bytes:
+    """A topic that matches no frame. Subscribing to it asks `sender` to resend from `slot` on."""
+    return _REQUEST.pack(run, receiver, _ASKING, sender, slot)
+
+
+def wanted_by(subscription: bytes, run: bytes, sender: int) -> tuple[int, int] | None:
+    """The receiver and first slot that a new subscription asks `sender` to resend, if any."""
+    if not subscription.startswith(run):
+        return None
+    if len(subscription) == _TOPIC.size:
+        return _TOPIC.unpack(subscription)[1], 0
+    if len(subscription) == _REQUEST.size:
+        _, receiver, kind, asked, slot = _REQUEST.unpack(subscription)
+        if kind == _ASKING and asked == sender:
+            return receiver, slot
+    return None

@@ -1,0 +1,183 @@
+"""ZeroMQ sockets that are encrypted, admit only holders of the key, and never block."""
+
+import errno
+import hmac
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, Self
+
+import zmq
+from zmq.utils import z85
+
+from rootmesh.errors import InputError
+from rootmesh.transport import addresses
+from rootmesh.transport.addresses import Address
+from rootmesh.transport.keys import Key
+from rootmesh.transport.wire import LARGEST_FRAME
+
+Socket = zmq.Socket[bytes]
+
+CONNECT_SECONDS = 3
+_QUEUED_FRAMES = 1000
+_LINGER_MS = 500
+_SOON_MS = 20
+_BACKLOG = 4096
+_MOST_AT_ONCE = 2000
+# pyzmq's enums cost more than the calls that they are passed to.
+_EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
+_NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
+_option = zmq.backend.Socket.get
+_receive: Callable[[Socket], Any] = zmq.backend.Socket.recv
+_send = zmq.backend.Socket.send
+
+
+class Sockets:
+    """Makes a process's sockets, and closes them all at the end of a `with` block."""
+
+    def __init__(self, key: Key) -> None:
+        self._server, self._client = key.pair("server"), key.pair("client")
+        self._context: zmq.Context[Socket] = zmq.Context()
+        self._open: list[Socket] = []
+        gate = self._context.socket(zmq.REP)
+        gate.linger = 0
+        gate.bind("inproc://zeromq.zap.01")
+        # A thread of its own admits neighbours even while the user's function runs.
+        threading.Thread(target=self._keep_gate, args=(gate,), daemon=True).start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        for socket in self._open:
+            socket.close(_LINGER_MS if socket.type != zmq.SUB else 0)
+        self._context.term()
+
+    def _keep_gate(self, gate: Socket) -> None:
+        admitted = z85.decode(self._client[0])
+        with gate, suppress(zmq.ContextTerminated):
+            while True:
+                version, request, _, _, _, mechanism, *credentials = gate.recv_multipart()
+                known = mechanism == b"CURVE" and hmac.compare_digest(credentials[0], admitted)
+                gate.send_multipart([version, request, b"200" if known else b"400", b"", b"", b""])
+
+    def _socket(self, kind: int) -> Socket:
+        socket = self._context.socket(kind)
+        self._open.append(socket)
+        socket.linger = 0
+        socket.sndhwm = socket.rcvhwm = _QUEUED_FRAMES
+        socket.maxmsgsize = LARGEST_FRAME
+        return socket
+
+    def router(self) -> Socket:
+        socket = self._serving(zmq.ROUTER)
+        socket.router_handover = True  # A node that dials anew replaces its old connection.
+        return socket
+
+    def publisher(self) -> Socket:
+        socket = self._serving(zmq.XPUB)
+        socket.xpub_verbose = True  # A subscriber that reconnects must show again.
+        return socket
+
+    def dealer(self, identity: bytes) -> Socket:
+        socket = self._dialling(zmq.DEALER)
+        socket.routing_id = identity
+        return socket
+
+    def subscriber(self) -> Socket:
+        socket = self._dialling(zmq.SUB)
+        socket.rcvtimeo = _SOON_MS
+        return socket
+
+    def handshakes(self, socket: Socket) -> Socket:
+        """A socket that tells how the handshakes of another end. It must be read."""
+        monitor = socket.get_monitor_socket(
+            zmq.EVENT_HANDSHAKE_SUCCEEDED
+            | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+            | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+            | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+        )
+        self._open.append(monitor)
+        return monitor
+
+    def _dialling(self, kind: int) -> Socket:
+        socket = self._socket(kind)
+        socket.curve_publickey, socket.curve_secretkey = self._client
+        socket.curve_serverkey = self._server[0]
+        socket.connect_timeout = 1000 * CONNECT_SECONDS
+        return socket
+
+    def _serving(self, kind: int) -> Socket:
+        socket = self._socket(kind)
+        socket.curve_server = True
+        socket.curve_secretkey = self._server[1]
+        socket.zap_domain = b"rootmesh"
+        socket.backlog = _BACKLOG
+        return socket
+
+
+def listen(socket: Socket, address: Address) -> Address:
+    """Bind, and give the numeric address with the real port."""
+    numeric = next(iter(addresses.resolve(address)), None)
+    if numeric is None:
+        raise InputError(f"Cannot listen on {address}: the name {address.host} is unknown.")
+    socket.ipv6 = numeric.is_ipv6
+    try:
+        socket.bind(str(numeric))
+    except zmq.ZMQError as error:
+        foreign = f"{address.host} is not an address of this machine"
+        cause = {
+            errno.EADDRINUSE: f"port {address.port} is already in use. Choose another --bind",
+            errno.EADDRNOTAVAIL: foreign,
+            errno.ENODEV: foreign,
+        }.get(error.errno or 0, zmq.strerror(error.errno or 0))
+        raise InputError(f"Cannot listen on {address}: {cause}.") from error
+    port = socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2]
+    return Address(numeric.host, int(port))
+
+
+def readable(socket: Socket) -> bool:
+    """A socket's descriptor signals only changes, so ask this until it says no after each use."""
+    return bool(_option(socket, _EVENTS) & _POLLIN)  # type: ignore[operator]
+
+
+def waiting(socket: Socket) -> Iterator[bytes]:
+    """The frames that have come, up to a number that leaves time for other work."""
+    for _ in range(_MOST_AT_ONCE):
+        if not readable(socket):
+            return
+        yield socket.recv(_NOBLOCK)
+
+
+def receive_soon(subscriber: Socket, count: int, until: float) -> list[bytes]:
+    """Up to `count` frames, for as long as each comes within a few milliseconds."""
+    frames: list[bytes] = []
+    try:
+        while len(frames) < count and time.monotonic() < until:
+            frames.append(_receive(subscriber))
+    except zmq.Again:
+        pass
+    return frames
+
+
+def waiting_by_sender(router: Socket) -> Iterator[tuple[bytes, bytes]]:
+    """Identities with their frames. A message of several frames comes as an empty one."""
+    for identity in waiting(router):
+        frame = router.recv(_NOBLOCK, copy=False)
+        if frame.more:
+            router.recv_multipart(_NOBLOCK)
+        yield identity, b"" if frame.more else frame.bytes
+
+
+def send(socket: Socket, frame: bytes) -> None:
+    """A frame that finds no room is dropped. The protocol repeats what matters."""
+    try:
+        _send(socket, frame, _NOBLOCK)
+    except zmq.Again:
+        return
+
+
+def send_to(router: Socket, identity: bytes, frame: bytes) -> None:
+    _send(router, identity, _NOBLOCK | _MORE)
+    _send(router, frame, _NOBLOCK)
