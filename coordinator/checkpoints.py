@@ -1,7 +1,7 @@
 """The coordinator's checkpoints, and which one to go on from.
 
-The latest is written before every window, and suits nodes that have stayed up. The two generations are
-written at the barriers where the nodes save their blocks, and suit nodes that start from disk.
+The latest is written before every window, and suits nodes that have stayed up. Two generations
+are written at the barriers where the nodes save their blocks, and suit nodes that start from disk.
 """
 
 import unicodedata

@@ -5,6 +5,8 @@ gathers again and goes on from a checkpoint, just as it does after a restart. It
 every frame that has come, calls `wake` twice a heartbeat, and carries out `take_actions()`.
 """
 
+import msgspec
+
 from rootmesh.control.conductor import Conductor, NoAgentLeft, share_out
 from rootmesh.control.progress import Progress
 from rootmesh.control.snapshot import RankState, Snapshot
@@ -268,7 +270,10 @@ class Coordinator:
         if answer.missed or answer.dropped:
             by_node = self._checkpoints.tallies.by_node
             by_node[member.identity.hex()] = (answer.missed, answer.dropped)
-        relay.answer(member, answer.number, answer.record)
+        try:
+            relay.answer(member, answer.number, answer.reply)
+        except msgspec.ValidationError as error:
+            self.fail(RunError(f"{self._registry.node_of(member)} gave a bad answer: {error}."))
         self._proceed()
 
     def _hear_failure(self, identity: bytes, member: Member | None, failure: Failure) -> None:

@@ -1,17 +1,20 @@
 """Passing a conductor's orders to the ranks, with checkpoints, barriers and paced ticks."""
 
 from collections.abc import Callable, Generator, Mapping
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from rootmesh.agents.block import Position
-from rootmesh.agents.orders import Inquiry, Order, Record, Rewire, Window
+from rootmesh.agents.orders import Reply, Rewire, Window
 from rootmesh.control.conductor import Conductor
 from rootmesh.control.result import Result
 from rootmesh.coordinator.absence import Absence
 from rootmesh.coordinator.actions import Action, Send, Show, WakeAt
 from rootmesh.coordinator.checkpoints import Checkpoints
 from rootmesh.coordinator.registry import Member
+from rootmesh.queries.base import Inquiry, Order
 from rootmesh.schema import limits
 from rootmesh.transport import wire
 from rootmesh.transport.messages import Command, Directory, Save
@@ -20,7 +23,7 @@ _SAVE_EVERY = 2.0
 _SAVE_SHARE = 0.03
 """Barriers are spaced so that they take at most this share of the time."""
 
-_Steps = Generator[Order | Save | None, list[Record], Result]
+_Steps = Generator[Order[Any] | None, list[Reply], Result]
 """None stands for waiting until the next tick is due, or for a lost node."""
 
 
@@ -40,8 +43,8 @@ class Relay:
         self._holders, self._checkpoints, self._absence = holders, checkpoints, absence
         self._term, self._clock, self._actions = term, clock, actions
         self.number = self.directory = 0
-        self._order: Order | Save | None = None
-        self._answers: dict[int, Record] = {}
+        self._order: Order[Any] | None = None
+        self._answers: dict[int, Reply] = {}
         self._awaited: set[int] = set()
         self._sources: dict[int, list[int]] = {}
         self._addressed: set[int] = set()
@@ -61,7 +64,7 @@ class Relay:
             result = yield from self._pass_on(conductor.go_on())
         return result
 
-    def _await_lost(self) -> Generator[None, list[Record], bool]:
+    def _await_lost(self) -> Generator[None, list[Reply], bool]:
         """Wait while a lost node may return. Gives whether one has, or a stop came meanwhile."""
         conductor = self.conductor
         while {rank for rank, m in self._holders.items() if m.playing} <= set(conductor.audience):
@@ -108,7 +111,7 @@ class Relay:
                     yield from self._barrier()
                 return result
 
-    def _barrier(self) -> Generator[Save, list[Record], None]:
+    def _barrier(self) -> Generator[Save, list[Reply], None]:
         began, audience = self._clock(), self.conductor.audience
         took = 0.0
         generation, store = self._checkpoints.write_generation(self.conductor.progress)
@@ -118,7 +121,7 @@ class Relay:
             took = self._clock() - began if len(answers) == len(audience) else 0.0
         self._save_due = self._clock() + max(_SAVE_EVERY, took / _SAVE_SHARE)
 
-    def _issue(self, order: Order | Save | None) -> None:
+    def _issue(self, order: Order[Any] | None) -> None:
         self._order, self._answers = order, {}
         if order is None:
             return
@@ -138,8 +141,8 @@ class Relay:
             for rank in audience:
                 self._send(rank, frame)
 
-    def _command(self, order: Order | Save) -> bytes:
-        return wire.encode(Command(self._term, self.number, self.directory, order))
+    def _command(self, order: Order[Any]) -> bytes:
+        return wire.encode(Command(self._term, self.number, self.directory, order.name(), order))
 
     def _send(self, rank: int, frame: bytes) -> None:
         self._actions.append(Send(self._holders[rank].identity, frame))
@@ -168,10 +171,11 @@ class Relay:
                 order = order.for_span(self.conductor.ranks[rank])
             self._send(rank, self._command(order))
 
-    def answer(self, member: Member, number: int, record: Record) -> None:
-        if number == self.number and member.rank in self._awaited:
+    def answer(self, member: Member, number: int, reply: Reply) -> None:
+        if number == self.number and member.rank in self._awaited and self._order is not None:
+            answer = msgspec.convert(reply.answer, self._order.answer_type())
             self._awaited.remove(member.rank)
-            self._answers[member.rank] = record
+            self._answers[member.rank] = Reply(answer, reply.counts)
             member.proven |= isinstance(self._order, Window)
 
     def can_lose(self, rank: int) -> bool:

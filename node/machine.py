@@ -146,9 +146,9 @@ class Node:
         try:
             if self._to_load is not None:
                 self._load(self._to_load)
-            elif self._rank is not None and (record := self._rank.work()) is not None:
+            elif self._rank is not None and (reply := self._rank.work()) is not None:
                 tally = self._tally
-                answer = Answer(self._term, self._number, record, tally.missed, tally.dropped)
+                answer = Answer(self._term, self._number, reply, tally.missed, tally.dropped)
                 self._answer = wire.encode(answer)
                 self._actions.append(Tell(self._answer))
                 self._answered = self._number

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from rootmesh.agents.block import Position
-from rootmesh.agents.orders import Record
+from rootmesh.arrays import Record
 from rootmesh.errors import InputError
 from rootmesh.storage import checkpoint_format
 from rootmesh.transport.effects import Store

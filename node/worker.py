@@ -1,10 +1,14 @@
 """A node's place in one run: its block, and the order that it is carrying out."""
 
+from typing import Any
+
 from rootmesh.agents.block import Block
-from rootmesh.agents.orders import Ask, Record, Rewire, Window
+from rootmesh.agents.orders import Reply, Rewire, Window
 from rootmesh.node import memory
 from rootmesh.node.actions import Action, Subscribe
 from rootmesh.node.exchange import Exchange, Tally
+from rootmesh.problems.base import Counts
+from rootmesh.queries.base import Order
 from rootmesh.schema.scenario import Scenario
 from rootmesh.topologies.names import Numbered, a_few
 from rootmesh.transport import peer_wire
@@ -31,7 +35,7 @@ class Worker:
         self.block = Block(scenario, names, ranks, self.number, own_data)
         self.exchange = Exchange(self.run, self.number, self.block, timing, tally, actions)
         self._memory, self._actions = remembered, actions
-        self._order: Ask | Rewire | Window | Save | None = None
+        self._order: Order[Any] | None = None
         self.in_window = False
         span = ranks[self.number]
         topics = (peer_wire.topic(self.run, to) for to in (self.number, peer_wire.EVERYONE))
@@ -40,7 +44,7 @@ class Worker:
         actions += [Subscribe(tuple(topics)), remembered.remember(names[span.start])]
         actions.append(Say(f"Hosting {hosted}."))
 
-    def take(self, order: Ask | Rewire | Window | Save | None) -> None:
+    def take(self, order: Order[Any] | None) -> None:
         """Replace the order. A window that is set aside goes on if it is given again."""
         self._order, self.in_window = order, False
 
@@ -53,7 +57,7 @@ class Worker:
         idle = self.in_window and not self.block.can_observe_ahead
         return len(self.exchange.awaited) if idle else 0
 
-    def work(self) -> Record | None:
+    def work(self) -> Reply | None:
         """Take one step, and give the answer if that completes the order."""
         order, block = self._order, self.block
         assert order is not None
@@ -76,17 +80,17 @@ class Worker:
         self.take(None)
         return answer
 
-    def _obey(self, order: Ask | Rewire | Save) -> Record:
+    def _obey(self, order: Order[Any]) -> Reply:
         block = self.block
-        if isinstance(order, Ask):
-            return block.obey(order)
         if isinstance(order, Save):
             if state := block.save():
                 store = memory.shelve(
                     order.generation, self.run, self.number, block.position, state
                 )
                 self._actions.append(store)
-            return {}
+            return Reply(None, Counts())
+        if not isinstance(order, Rewire):
+            return block.obey(order)
         if saved := self._memory.take(self.run, self.number, order.epoch, order.slot):
             block.restore(saved)
         answer = block.obey(order)

@@ -1,4 +1,6 @@
-"""Short names for the array types used throughout."""
+"""Short names for array types, and the few operations on them that every layer uses."""
+
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +8,40 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Record = dict[str, Any]
+"""Plain values and arrays by name, as a checkpoint or a result holds them."""
+
+_Numbers = TypeVar("_Numbers", float, Floats)
+
+
+def norm(vector: Floats) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.linalg.norm(vector))
+
+
+def ratio(sizes: Floats | float, limits: Floats | float) -> Floats:
+    """`sizes / limits`, where zero is within a limit of zero and NaN is beyond any limit."""
+    shares = np.nan_to_num(np.divide(sizes, limits), nan=np.inf, posinf=np.inf)
+    return np.where(np.equal(sizes, 0), 0, shares)
+
+
+def rounded(value: _Numbers) -> _Numbers:
+    """To 12 bits. Sums differ in their last bits between machines, and settings must not."""
+    mantissa, exponent = np.frexp(value)
+    near = np.ldexp(np.round(mantissa * 4096) / 4096, exponent)
+    return cast(_Numbers, near if np.ndim(near) else float(near))
+
+
+def applied(operator: Floats | None, rows: Floats) -> Floats:
+    """Each row times a matrix, or a diagonal that is given as a vector. None is the identity."""
+    if operator is None:
+        return rows
+    if operator.ndim == 1:
+        return rows * operator
+    # Unlike a BLAS product, einsum rounds each row alike however many rows there are.
+    product: Floats = np.einsum("...j,kj->...k", rows, operator)
+    return product
+
+
+def diagonal(operator: Floats) -> Floats:
+    return operator if operator.ndim == 1 else operator.diagonal()

@@ -1,11 +1,12 @@
 """From names in a scenario to the code behind them. Each module loads only when it is used."""
 
 from pkgutil import resolve_name
+from typing import Any
 
 from rootmesh.algorithms.base import Algorithm
 from rootmesh.errors import InputError
 from rootmesh.problems import user_code
-from rootmesh.problems.base import LocalProblem, Problem
+from rootmesh.problems.base import Problem
 from rootmesh.schema.scenario import Scenario
 from rootmesh.schema.suggestions import did_you_mean
 
@@ -21,38 +22,27 @@ ALGORITHMS = {
     "admm-average": "admm_average:AdmmAverage",
 }
 
-_PROBLEMS = {
-    "root": ("problems.root.problem:RootProblem", "problems.root.local:LocalRoot"),
-    "minimize": ("problems.root.problem:RootProblem", "problems.root.local:LocalCost"),
-    "pca": ("problems.pca.problem:PcaProblem", "problems.pca.local:LocalPca"),
-    "regression": (
-        "problems.regression.problem:RegressionProblem",
-        "problems.regression.local:LocalRegression",
-    ),
+PROBLEMS = {
+    "root": "root.problem:RootProblem",
+    "minimize": "root.problem:MinimizeProblem",
+    "pca": "pca.problem:PcaProblem",
+    "regression": "regression.problem:RegressionProblem",
 }
 
 
-def problem_class(scenario: Scenario) -> type[Problem]:
-    found: type[Problem] = resolve_name("rootmesh." + _PROBLEMS[scenario.kind][0])
+def problem_class(kind: str) -> type[Problem[Any, Any]]:
+    found: type[Problem[Any, Any]] = resolve_name("rootmesh.problems." + PROBLEMS[kind])
     return found
-
-
-def local_problem_class(scenario: Scenario) -> type[LocalProblem]:
-    found: type[LocalProblem] = resolve_name("rootmesh." + _PROBLEMS[scenario.kind][1])
-    return found
-
-
-def default_algorithm(kind: str) -> str:
-    return "moments" if kind == "regression" else "dsaawet"
 
 
 def algorithm_name(scenario: Scenario) -> str:
-    name = scenario.algorithm.name or default_algorithm(scenario.kind)
+    name = scenario.algorithm.name or problem_class(scenario.kind).default_algorithm
     return name if isinstance(name, str) else getattr(name, "__name__", repr(name))
 
 
 def algorithm_class(scenario: Scenario) -> type[Algorithm]:
-    name = scenario.algorithm.name or default_algorithm(scenario.kind)
+    default = problem_class(scenario.kind).default_algorithm
+    name = scenario.algorithm.name or default
     if isinstance(name, str) and ":" not in name:
         if name not in ALGORITHMS:
             hint = did_you_mean(name.lower(), ALGORITHMS) or f"Use {', '.join(ALGORITHMS)}."
@@ -62,9 +52,9 @@ def algorithm_class(scenario: Scenario) -> type[Algorithm]:
         found = user_code.resolve(name, scenario.folder, "algorithm.name")
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise InputError(f"algorithm.name must name a subclass of rootmesh.Algorithm: {name!r}.")
-    if scenario.kind not in found.kinds:
+    if not found.solves(scenario.kind):
         raise InputError(
             f"{algorithm_name(scenario)} does not solve {scenario.kind} problems. "
-            f"Use {default_algorithm(scenario.kind)}, the default."
+            f"Use {default}, the default."
         )
     return found

@@ -18,7 +18,7 @@ def read_columns(source, columns, settings=None):
 
 
 def agent_names(scenario):
-    return find_agents(scenario)[0]
+    return find_agents(scenario.problem, scenario.network, scenario.folder, numbers=False)[0]
 
 
 def rows_for(scenario, *block):

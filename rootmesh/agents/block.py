@@ -14,6 +14,8 @@ Estimates may overflow, so a driver turns NumPy's floating-point warnings off.
 """
 
 from collections.abc import Sequence, Set
+from functools import partial
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -23,11 +25,23 @@ from rootmesh.agents.faults import link_troubles
 from rootmesh.agents.guarded_mixing import GuardedMixer
 from rootmesh.agents.link_log import PICTURED_AGENTS, LinkLog
 from rootmesh.agents.mixing import Mixer, PlainMixer
-from rootmesh.agents.orders import Ask, Packet, Record, Rewire, Window
+from rootmesh.agents.orders import (
+    Collect,
+    FinalState,
+    Packet,
+    Reply,
+    Report,
+    Rewire,
+    Summarize,
+    Summary,
+    Window,
+)
 from rootmesh.agents.state import Agents
 from rootmesh.agents.wiring import Plan, Wiring
 from rootmesh.algorithms.base import Slot
-from rootmesh.control.review import deviations, squared_distances
+from rootmesh.arrays import Record
+from rootmesh.problems.base import Facts, Run
+from rootmesh.queries.base import Order, Query
 from rootmesh.queries.summing import partial_sum
 from rootmesh.schema.limits import SLOTS_WITHOUT_READING
 from rootmesh.schema.scenario import Scenario
@@ -52,14 +66,14 @@ class Block:
         rank: int,
         own_data: str | None = None,
     ) -> None:
-        self._scenario, self._ranks, self._rank = scenario, ranks, rank
-        self._problem = catalogue.local_problem_class(scenario)(
-            scenario, names, ranks[rank], own_data
-        )
+        self._ranks, self._rank = ranks, rank
+        run, local_type = Run.of(scenario, names), catalogue.problem_class(scenario.kind).local_type
+        self._problem = local_type(scenario.problem, run, ranks[rank], own_data)
+        self._algorithm = partial(catalogue.algorithm_class, scenario)
         # Once a buffer this large has been freed, glibc keeps smaller ones for reuse. Otherwise it
         # returns each slot's arrays to the system, and page faults double a large block's time.
         np.empty(_KEPT_BYTES, np.uint8)
-        self._troubles = link_troubles(scenario, names)
+        self._troubles = link_troubles(scenario.faults, names)
         self._epoch = self._slot = 0
         self._agents: Agents
         self._mixer: Mixer
@@ -79,23 +93,21 @@ class Block:
             return Position(self._saved["epoch"], self._saved["slot"])
         return Position(self._epoch, self._slot)
 
-    def obey(self, order: Ask | Rewire) -> Record:
+    def obey(self, order: Order[Any]) -> Reply:
         """Carry out an order that needs no neighbour."""
-        if isinstance(order, Rewire):
-            return self._rewire(order)
-        match order.topic:
-            case "prepare":
-                return self._prepare(order.arguments)
-            case "summary":
-                return self._summary(order.arguments)
-            case "spread":
-                return self._spread(order.arguments)
-            case "estimates":
-                return {"estimates": self._agents.estimates(), "levels": self._agents.levels}
-            case "deviations":
-                return deviations(self._present_estimates(), **order.arguments)
-            case _:
-                return self._counted(self._problem.answer(order.topic, order.arguments))
+        answer: object = None
+        match order:
+            case Query():
+                answer = order.answer(self._problem)
+            case Facts():
+                answer = self._prepare(order)
+            case Rewire():
+                self._rewire(order)
+            case Summarize():
+                answer = self._summary(order)
+            case Collect():
+                answer = FinalState(self._agents.estimates(), self._agents.levels)
+        return Reply(answer, self._problem.take_counts())
 
     def open(self, window: Window) -> None:
         """Take a tick. Given the same one again, the block goes on from where it is."""
@@ -153,17 +165,13 @@ class Block:
                 self._diverged_in = number
         self._slot, self._packets, self.can_observe_ahead = number, None, False
 
-    def report(self) -> Record:
+    def report(self) -> Reply:
         """The answer to a finished window."""
         assert self._window is not None
-        question = None if self._diverged_in else self._window.then
-        answer = question and self.obey(question)
-        report = {"diverged_in": self._diverged_in, "missed": self._mixer.missed, "then": answer}
-        return self._counted(report)
-
-    def _counted(self, answer: Record) -> Record:
-        counts = self._problem.take_counts()
-        return answer | {"counts_taken": counts} if counts else answer
+        then = None if self._diverged_in else self._window.then
+        summary = None if then is None else self._summary(then)
+        report = Report(self._diverged_in, self._mixer.missed, summary)
+        return Reply(report, self._problem.take_counts())
 
     def save(self) -> Record | None:
         """All that a new block needs to go on exactly, or None before the first epoch.
@@ -185,15 +193,15 @@ class Block:
         self._saved = saved
         self._problem.restore(saved.get("problem", {}))
 
-    def _prepare(self, facts: Record) -> Record:
+    def _prepare(self, facts: Facts) -> int:
         self._problem.prepare(facts)
         if not hasattr(self, "_agents"):
-            self._agents = Agents(self._problem)
-        return {"message_width": self._agents.message().shape[1]}
+            self._agents = Agents(self._problem, self._algorithm())
+        return int(self._agents.message().shape[1])
 
-    def _rewire(self, order: Rewire) -> Record:
+    def _rewire(self, order: Rewire) -> None:
         if order.epoch == self._epoch:
-            return {}
+            return
         saved, self._saved = self._saved, None
         if saved is not None:
             self._agents.restore(saved["agents"])
@@ -207,7 +215,6 @@ class Block:
         if saved is not None and resuming:
             self._mixer.restore(saved["mixer"])
             self._slot = saved["slot"]
-        return {}
 
     def _mixer_for(self, order: Rewire) -> Mixer:
         weights, reset = order.weights, self._agents.reset_message()
@@ -223,30 +230,19 @@ class Block:
         if lossy:
             ends = (weights.agents, wiring.in_senders, wiring.in_receivers)
             delivery = None if order.delivery is None else order.delivery[wiring.in_links]
-            fates = Fates(self._scenario.seed, *ends, self._troubles, delivery)
+            fates = Fates(self._problem.run.seed, *ends, self._troubles, delivery)
         return GuardedMixer(order, wiring, reset, log, fates)
 
-    def _present_estimates(self) -> np.ndarray:
-        estimates, present = self._agents.estimates(), self._problem.present
-        return estimates if len(present) == len(estimates) else estimates[present]
-
-    def _summary(self, arguments: Record) -> Record:
-        estimates = self._present_estimates()
-        levels = self._agents.levels[self._problem.present]
-        small = self._ranks[-1].stop <= PICTURED_AGENTS
-        gaps = self._problem.gap_lengths()
-        gaps = np.empty(0, np.int64) if gaps is None else gaps
-        silent = gaps >= SLOTS_WITHOUT_READING
-        return {
-            "silent": self._problem.span.start + np.flatnonzero(silent),
-            "gap": int(gaps[~silent].max(initial=0)),
-            "present": len(estimates),
-            "total": partial_sum(estimates),
-            "level": int(levels.max(initial=0)),
-            "lowest_level": int(levels.min(initial=np.iinfo(np.int64).max)),
-            "links": self._mixer.link_report(self._slot, counted=small, **arguments),
-        }
-
-    def _spread(self, arguments: Record) -> Record:
-        squares = squared_distances(self._present_estimates(), arguments["point"])
-        return {"greatest": float(squares.max(initial=0)), "total": float(squares.sum())}
+    def _summary(self, order: Summarize) -> Summary:
+        problem = self._problem
+        levels, gaps = self._agents.levels[problem.present], problem.gap_lengths()
+        silent, small = gaps >= SLOTS_WITHOUT_READING, self._ranks[-1].stop <= PICTURED_AGENTS
+        return Summary(
+            present=len(levels),
+            total=partial_sum(problem.estimates()),
+            level=int(levels.max(initial=0)),
+            lowest_level=int(levels.min(initial=np.iinfo(np.int64).max)),
+            silent=problem.span.start + np.flatnonzero(silent),
+            gap=int(gaps[~silent].max(initial=0)),
+            links=self._mixer.link_report(self._slot, order.patience, order.retired, small),
+        )

@@ -8,7 +8,7 @@ import numpy as np
 from rootmesh.arrays import Ints
 from rootmesh.errors import InputError
 from rootmesh.schema import limits
-from rootmesh.schema.scenario import Crash, Fault, Loss, Name, Partition, Scenario
+from rootmesh.schema.scenario import Crash, Delay, Fault, Loss, Name, Partition
 from rootmesh.topologies.faults import LinkTrouble
 from rootmesh.topologies.names import Numbered, a_few, composed
 from rootmesh.topologies.weights import Weights
@@ -26,10 +26,12 @@ class Outage:
     last: int | None
 
 
-def link_troubles(scenario: Scenario, names: Sequence[str]) -> list[LinkTrouble]:
+def link_troubles(
+    faults: Sequence[Loss | Delay | Partition | Crash], names: Sequence[str]
+) -> list[LinkTrouble]:
     """The losses, delays and partitions, in the scenario's order."""
     troubles = []
-    for index, fault in enumerate(scenario.faults):
+    for index, fault in enumerate(faults):
         if isinstance(fault, Crash):
             continue
         where = _checked(fault, index)
@@ -74,9 +76,11 @@ def require_room_for_accounts(weights: Weights, width: int, troubles: list[LinkT
         )
 
 
-def crashes(scenario: Scenario, names: Sequence[str]) -> list[Outage]:
+def crashes(
+    faults: Sequence[Loss | Delay | Partition | Crash], names: Sequence[str]
+) -> list[Outage]:
     outages = []
-    for index, fault in enumerate(scenario.faults):
+    for index, fault in enumerate(faults):
         if isinstance(fault, Crash):
             agents = _numbers(fault.agents, names, f"{_checked(fault, index)}: 'agents'")
             outages.append(Outage(agents, fault.first, fault.last))

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rootmesh.agents.ledger import Incoming, Outgoing, Post, row_width
-from rootmesh.agents.link_log import LinkLog
+from rootmesh.agents.link_log import LinkLog, LinkReport
 from rootmesh.agents.mixing import Mixer, mix_unequal
-from rootmesh.agents.orders import Packet, Record, Rewire
+from rootmesh.agents.orders import Packet, Rewire
 from rootmesh.agents.rows import weighted_sums
 from rootmesh.agents.wiring import Plan, Wiring
-from rootmesh.arrays import Floats, Ints
+from rootmesh.arrays import Floats, Ints, Record
 from rootmesh.topologies.faults import Fates
 
 
@@ -134,7 +134,7 @@ class GuardedMixer(Mixer):
                 self._delayed.setdefault(sent + delay, []).append(held)
         return due_now
 
-    def link_report(self, slot: int, patience: int, retired: Ints, counted: bool) -> Record:
+    def link_report(self, slot: int, patience: int, retired: Ints, counted: bool) -> LinkReport:
         delayed = np.zeros(len(self.log.keys), np.int64)
         for arrival in chain.from_iterable(self._delayed.values()):
             delayed[arrival.links] += 1

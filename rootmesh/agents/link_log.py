@@ -3,7 +3,6 @@
 import numpy as np
 from msgspec import Struct
 
-from rootmesh.agents.orders import Record
 from rootmesh.agents.rows import Links
 from rootmesh.arrays import Ints
 
@@ -19,6 +18,17 @@ class LinkCounts(Struct, frozen=True):
     keys: Ints
     sent: Ints
     lost: Ints
+
+
+class LinkReport(Struct, frozen=True):
+    silent: Ints
+    heard: Ints
+    """The retired links that spoke lately."""
+    unheard: int
+    """The messages of this epoch that have not arrived."""
+    lost: int
+    """Those of them that are not just delayed."""
+    counts: LinkCounts | None
 
 
 def added(parts: list[LinkCounts]) -> LinkCounts:
@@ -56,18 +66,17 @@ class LinkLog:
 
     def report(
         self, slot: int, delayed: Ints, patience: int, retired: Ints, counted: bool
-    ) -> Record:
-        """Which links are silent, which retired ones spoke lately, and how many messages have not
-        arrived. Those that are `delayed` on each link are not lost."""
+    ) -> LinkReport:
+        """`delayed` counts the messages that are on their way on each link."""
         lately = slot - self.heard_in < patience
         unanswered = self.expected - self.expected_when_heard
         spoke = self.keys[lately & (self.arrived > 0)] if len(retired) else retired
         lost = self.expected - self.arrived - delayed
         lost_in_epoch = int(lost.sum() - self.unheard_before)
-        return {
-            "silent": self.keys.compress(~lately & (unanswered >= _UNANSWERED)),
-            "heard": np.intersect1d(spoke, retired, True),
-            "unheard": lost_in_epoch + int(delayed.sum()),
-            "lost": lost_in_epoch,
-            "counts": np.stack([self.keys, self.expected, lost]) if counted else None,
-        }
+        return LinkReport(
+            silent=self.keys.compress(~lately & (unanswered >= _UNANSWERED)),
+            heard=np.intersect1d(spoke, retired, True),
+            unheard=lost_in_epoch + int(delayed.sum()),
+            lost=lost_in_epoch,
+            counts=LinkCounts(self.keys, self.expected.copy(), lost) if counted else None,
+        )

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from rootmesh.agents.link_log import LinkLog
-from rootmesh.agents.orders import Packet, Record
+from rootmesh.agents.link_log import LinkLog, LinkReport
+from rootmesh.agents.orders import Packet
 from rootmesh.agents.rows import weighted_sums
 from rootmesh.agents.wiring import Plan, Wiring
-from rootmesh.arrays import Floats, Ints
+from rootmesh.arrays import Floats, Ints, Record
 
 
 class Mixer(ABC):
@@ -54,7 +54,9 @@ class Mixer(ABC):
             return False
         return packet.rows.shape == (links, self._row_width(packet)) or not len(packet.rows)
 
-    def link_report(self, slot: int, patience: int, retired: Ints, counted: bool) -> Record | None:
+    def link_report(
+        self, slot: int, patience: int, retired: Ints, counted: bool
+    ) -> LinkReport | None:
         """How the incoming links have fared, if they keep accounts."""
         return None
 

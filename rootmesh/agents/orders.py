@@ -1,33 +1,28 @@
-"""What the conductor of a run tells the blocks of agents.
+"""The orders that a block carries out itself, its answers, and the packets between blocks."""
 
-A run is a series of orders. Each goes to every present block, and the next follows when all have
-answered. The simulator passes them by call and the daemons over sockets, so both do the same sums.
-An order that is given twice has the effect of one.
-"""
-
-from collections.abc import Generator
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct, structs
 
+from rootmesh.agents.link_log import LinkReport
 from rootmesh.arrays import Floats, Ints
+from rootmesh.problems.base import Counts
+from rootmesh.problems.steering import Steering
+from rootmesh.queries.base import Order
 from rootmesh.topologies.weights import Weights
 
 LONGEST_WINDOW = 100
 """Slots. No block is ever further ahead of another."""
 
-Record = dict[str, Any]
-"""Plain values and NumPy arrays by name: all that can cross a socket or go in a checkpoint."""
+
+class Reply(Struct, frozen=True):
+    """A block's answer to any order, with what that took."""
+
+    answer: Any
+    counts: Counts
 
 
-class Ask(Struct, frozen=True, tag=True):
-    """A question that a block answers from its own agents, without its neighbours."""
-
-    topic: str
-    arguments: Record = {}
-
-
-class Rewire(Struct, frozen=True, tag=True):
+class Rewire(Order[None], frozen=True):
     """The matrices to use from now on. A new epoch clears all that is in flight on the links."""
 
     epoch: int
@@ -55,36 +50,54 @@ class Rewire(Struct, frozen=True, tag=True):
         return structs.replace(self, weights=weights, delivery=delivery)
 
 
-class Steering(Struct, frozen=True):
-    """The settings, common to all agents, for the slots of one window."""
+class Summary(Struct, frozen=True):
+    """Where a block's present agents stand."""
 
-    steps: Floats
-    """γ(k) for each slot."""
-    perturbations: Floats
-    """α(k) for each slot."""
-    averaging: Floats | None
-    """The weight of each slot's iterate in the reported estimate; None reports the last one."""
-    gain: Floats | None
-    """A matrix, or a factor per coordinate, that observations are multiplied by."""
-    first_bound: float
-    bound_growth: float
-    tuned_level: int | None
-    """With an automatic step, bounds count from this truncation number, and each truncation
-    beyond it halves the step."""
-    centred: bool = False
-    """Whether bounds are distances from the reset point, and not from the origin."""
-    directions: Floats | None = None
-    """A matrix, or a factor per coordinate, that a cost's perturbations are multiplied by."""
+    present: int
+    total: Floats
+    """Of their estimates, as a partial sum."""
+    level: int
+    lowest_level: int
+    """These two are the greatest and least truncation numbers."""
+    silent: Ints
+    """The agents, present or not, that have long been without a reading."""
+    gap: int
+    """The longest time without a reading among the others, in slots."""
+    links: LinkReport | None
 
 
-class Window(Struct, frozen=True, tag=True):
+class Summarize(Order[Summary], frozen=True):
+    patience: int
+    """The silent slots after which a link is reported."""
+    retired: Ints
+
+
+class FinalState(Struct, frozen=True):
+    estimates: Floats
+    levels: Ints
+
+
+class Collect(Order[FinalState], frozen=True):
+    """Every agent's estimate and truncation number, at the end of a run."""
+
+    lists_agents = True
+
+
+class Report(Struct, frozen=True):
+    diverged_in: int | None
+    missed: bool
+    """Whether a slot went without a packet, and no account was kept of it."""
+    summary: Summary | None
+
+
+class Window(Order[Report], frozen=True):
     """A tick: it grants the slots from `first` on, and says which matrix each one uses."""
 
     first: int
     phases: Ints
     steering: Steering
-    then: Ask | None = None
-    """A question to answer after the last slot, which saves a round trip."""
+    then: Summarize | None = None
+    """To answer it after the last slot saves a round trip."""
 
     @property
     def last(self) -> int:
@@ -103,10 +116,3 @@ class Packet(Struct, frozen=True):
     """The truncation number of every row, or None if each row ends with its own."""
     rows: Floats
     """A row for each link of that phase between the two blocks, or none from a diverged block."""
-
-
-Order = Ask | Rewire | Window
-
-_T = TypeVar("_T")
-Inquiry = Generator[Order, list[Record], _T]
-"""Code that yields orders, is sent the blocks' answers in rank order, and returns its finding."""

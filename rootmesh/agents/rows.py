@@ -11,21 +11,6 @@ Links = Ints | slice
 """Rows of an array that has one for each link."""
 
 
-def applied(operator: Floats | None, rows: Floats) -> Floats:
-    """Each row times a matrix, or a diagonal that is given as a vector. None is the identity."""
-    if operator is None:
-        return rows
-    if operator.ndim == 1:
-        return rows * operator
-    # Unlike a BLAS product, einsum rounds each row alike however many rows there are.
-    product: Floats = np.einsum("...j,kj->...k", rows, operator)
-    return product
-
-
-def diagonal(operator: Floats) -> Floats:
-    return operator if operator.ndim == 1 else operator.diagonal()
-
-
 def weighted_sums(matrix: csr_array, table: Floats, onto: Floats | None = None) -> Floats:
     """`matrix @ table`, added in place to `onto` if that is given.
 

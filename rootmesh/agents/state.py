@@ -1,11 +1,12 @@
 """The state of a block's agents, and the estimates that they report."""
 
+from typing import Any
+
 import numpy as np
 
-from rootmesh import catalogue
-from rootmesh.agents.orders import Record, Rewire
-from rootmesh.algorithms.base import Slot, State
-from rootmesh.arrays import Floats, Ints
+from rootmesh.agents.orders import Rewire
+from rootmesh.algorithms.base import Algorithm, Slot, State
+from rootmesh.arrays import Floats, Ints, Record
 from rootmesh.errors import InputError, RunError
 from rootmesh.problems import starting, user_code
 from rootmesh.problems.base import LocalProblem
@@ -14,12 +15,12 @@ from rootmesh.problems.base import LocalProblem
 class Agents:
     """Runs the algorithm, averages its iterates, and holds absent agents still."""
 
-    def __init__(self, problem: LocalProblem) -> None:
-        scenario, span = problem.scenario, problem.span
-        self._problem = problem
-        reset = starting.reset_point(scenario, problem.facts)
-        self._algorithm = catalogue.algorithm_class(scenario)(problem, reset)
-        start = starting.start_points(scenario, problem.facts, len(problem.names))
+    def __init__(self, problem: LocalProblem[Any, Any], algorithm: type[Algorithm]) -> None:
+        run, span = problem.run, problem.span
+        self._problem, problem.estimates = problem, self._present_estimates
+        reset = starting.reset_point(run.algorithm, problem.facts)
+        self._algorithm = algorithm(problem, reset)
+        start = starting.start_points(run.algorithm, problem.facts, len(run.names))
         self._no_truncations = np.zeros(len(span), np.int64)
         self._state: State = self._algorithm.start(start[span.start : span.stop].copy())
         self.observes_ahead = self._algorithm.observes_ahead
@@ -59,6 +60,9 @@ class Agents:
             self._estimates = rows
         return self._estimates
 
+    def _present_estimates(self) -> Floats:
+        return self.estimates()[self._problem.present] if len(self._absent) else self.estimates()
+
     def observe_ahead(self, slot: Slot) -> None:
         slot.observe_ahead(self._state["x"])
 
@@ -70,7 +74,7 @@ class Agents:
         except (InputError, RunError):
             raise
         except Exception as error:
-            names, span = self._problem.names, self._problem.span
+            names, span = self._problem.run.names, self._problem.span
             agents = [names[span[0]], names[span[-1]]]
             raise user_code.failure(error, "algorithm", agents, f"in slot {slot.number}") from error
         if averaging is None:

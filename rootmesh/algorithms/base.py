@@ -1,14 +1,15 @@
 """What an algorithm is: three pure functions over arrays with a row per agent."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from rootmesh.agents.orders import Steering
-from rootmesh.agents.rows import applied
-from rootmesh.arrays import Floats, Ints
-from rootmesh.problems.base import LocalProblem
+from rootmesh.arrays import Floats, Ints, applied
+from rootmesh.problems.base import LocalProblem, Run
+from rootmesh.problems.steering import Steering
+from rootmesh.queries.base import Inquiry
+from rootmesh.topologies.schedule import Schedule
 
 State = dict[str, np.ndarray]
 """Arrays with a row per agent. "x" is the estimate; "truncations", if there, holds σ."""
@@ -22,7 +23,9 @@ class Slot:
 
     __slots__ = ("_ahead", "_index", "_problem", "_steering", "highest", "number", "step")
 
-    def __init__(self, number: int, index: int, steering: Steering, problem: LocalProblem) -> None:
+    def __init__(
+        self, number: int, index: int, steering: Steering, problem: LocalProblem[Any, Any]
+    ) -> None:
         self._index, self._steering, self._problem = index, steering, problem
         self._ahead: tuple[Floats, Floats] | None = None
         self.number = number
@@ -45,7 +48,7 @@ class Slot:
 
     def observe(self, x: Floats) -> Floats:
         """Each agent's noisy observation at its row of `x`, times the common gain."""
-        # It holds for one call: the function may reuse its array, and NumPy one that nothing holds.
+        # An observation made ahead is handed out only once, since the caller may change it.
         ahead, self._ahead = self._ahead, None
         if ahead is not None and ahead[0] is x:
             return ahead[1]
@@ -79,8 +82,13 @@ class Algorithm(ABC):
     restores whatever sum the algorithm keeps constant.
     """
 
-    kinds: ClassVar[tuple[str, ...]] = ("root", "minimize", "pca", "regression")
-    """The problems that it solves."""
+    uses_step: ClassVar[bool] = True
+    """Whether `update` uses `slot.step`, so that the step is tuned when the scenario gives none."""
+    needs_undirected: ClassVar[bool] = False
+    needs_fixed: ClassVar[bool] = False
+    """Whether it needs links that weigh the same both ways, and the same links in every slot."""
+    if_stalled: ClassVar[str | None] = None
+    """Its own advice for agents that stopped short."""
     caution: ClassVar[float] = 1.0
     """The share of DSAAWET's largest automatic step that it can bear."""
     forgets: ClassVar[bool] = False
@@ -89,10 +97,25 @@ class Algorithm(ABC):
     observes_ahead: ClassVar[bool] = False
     """Whether `update` observes at `state["x"]`. If so, a node does that while messages travel."""
 
-    def __init__(self, problem: LocalProblem, reset: Floats) -> None:
+    def __init__(self, problem: LocalProblem[Any, Any], reset: Floats) -> None:
         self.problem = problem
         self.reset = reset
         """The point x*."""
+
+    @classmethod
+    def solves(cls, kind: str) -> bool:
+        return True
+
+    @classmethod
+    def survey(cls, facts: Any, run: Run, schedule: Schedule) -> Inquiry[Any]:
+        """Add the algorithm's own settings to the problem's facts, or refuse the problem."""
+        yield from ()
+        return facts
+
+    @classmethod
+    def notes(cls, facts: Any, run: Run) -> list[str]:
+        """Sentences for the closing summary."""
+        return []
 
     def start(self, x: Floats) -> State:
         """The state of agents whose estimates are the rows of `x`."""
@@ -112,3 +135,11 @@ class Algorithm(ABC):
     def reset_message(self, width: int) -> Floats:
         """What stands in for the message of an agent with a lower truncation number."""
         return np.zeros(width)
+
+
+class Stochastic(Algorithm):
+    """Stochastic approximation, which a regression's exact sums have no need of."""
+
+    @classmethod
+    def solves(cls, kind: str) -> bool:
+        return kind != "regression"

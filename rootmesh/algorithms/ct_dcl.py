@@ -3,18 +3,25 @@
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from rootmesh.algorithms.base import Slot, State
-from rootmesh.algorithms.learner import Learner
+from rootmesh.algorithms.learner import Learner, dcl_method, dcl_slowness, step_varies, three_digits
 from rootmesh.arrays import Floats
-from rootmesh.problems.base import LocalProblem
-from rootmesh.problems.regression.local import times
+from rootmesh.errors import InputError
+from rootmesh.problems.base import Facts, Run
+from rootmesh.problems.regression.local import LocalRegression, times
+from rootmesh.problems.regression.settings import RegressionFacts
+from rootmesh.queries.base import Inquiry
+from rootmesh.topologies.schedule import Schedule
 
 # c₁ + c₂ + c₃ = 2, c₂(c₁ + c₃) = 2/3 and c₁c₂c₃ = 1/6 match the exponential up to dt⁴.
 _C2 = 1 - 1 / math.sqrt(3)
 _HALF_GAP = math.sqrt((1 - _C2 / 2) ** 2 - 1 / (6 * _C2))
 _NODES = (1 - _C2 / 2 - _HALF_GAP, _C2, 1 - _C2 / 2 + _HALF_GAP)
 _STAGES = 4
+_FASTEST_DECAY_PER_STEP = 2.0
+"""γ dt η / θ. Runge-Kutta is stable up to 2.78, but not on values that lost messages left stale."""
 
 
 class CtDcl(Learner):
@@ -27,9 +34,27 @@ class CtDcl(Learner):
     A_i W_i. The estimate is that of the last whole step.
     """
 
-    def __init__(self, problem: LocalProblem, reset: Floats) -> None:
+    needs_undirected = needs_fixed = True
+
+    def __init__(self, problem: LocalRegression, reset: Floats) -> None:
         super().__init__(problem, reset)
         self._inverses = self.inverses(self.local.ridge_share)
+
+    @classmethod
+    def survey(cls, facts: RegressionFacts, run: Run, schedule: Schedule) -> Inquiry[Facts]:
+        if step_varies(run):
+            raise InputError("ct-dcl needs a constant γ. Add power = 0 to algorithm.step.")
+        method = yield from dcl_method("ct-dcl", facts, run, schedule)
+        stable = _FASTEST_DECAY_PER_STEP * method.theta / (method.step * method.eta)
+        return replace(facts, method=replace(method, dt=run.algorithm.dt or three_digits(stable)))
+
+    @classmethod
+    def notes(cls, facts: RegressionFacts, run: Run) -> list[str]:
+        method = facts.method
+        return [
+            f"Step: a constant γ = {method.step:g} and dt = {method.dt:g}, at four slots for "
+            f"each dt.{dcl_slowness('ct-dcl', method)}"
+        ]
 
     def start(self, x: Floats) -> State:
         return self._begin_step(self.local.cross)
@@ -38,7 +63,7 @@ class CtDcl(Learner):
         return state["trial"]
 
     def update(self, state: State, mixed: Floats, slot: Slot) -> State:
-        flow = self.settings["step"] * self.settings["dt"] * (mixed - state["trial"])
+        flow = self.settings.step * self.settings.dt * (mixed - state["trial"])
         flows, stage = state["flows"] + flow, int(state["stage"][0])
         if stage == _STAGES - 1:
             return self._begin_step(state["stock"] + flows / _STAGES)

@@ -1,13 +1,12 @@
 """Distributed stochastic approximation without truncations."""
 
-from rootmesh.algorithms.base import Algorithm, Slot, State
+from rootmesh.algorithms.base import Slot, State, Stochastic
 from rootmesh.arrays import Floats
 
 
-class Dsaa(Algorithm):
+class Dsaa(Stochastic):
     """x_i ← Σ_j w_ij x_j + γ O_i. It blows up when early steps are too long for the function."""
 
-    kinds = ("root", "minimize", "pca")
     forgets = True
     observes_ahead = True
 

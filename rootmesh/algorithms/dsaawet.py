@@ -2,18 +2,17 @@
 
 import numpy as np
 
-from rootmesh.algorithms.base import Algorithm, Slot, State
+from rootmesh.algorithms.base import Slot, State, Stochastic
 from rootmesh.arrays import Floats, Ints
 
 _FEW_AGENTS = 32
 
 
-class Dsaawet(Algorithm):
+class Dsaawet(Stochastic):
     """x_i ← Σ_j w_ij x_j + γ O_i, or x* if a neighbour has truncated more often or x_i leaves the
     ball of radius M(σ̂_i). Leaving the ball raises the truncation number, and with it the radius.
     """
 
-    kinds = ("root", "minimize", "pca")
     forgets = True
     observes_ahead = True
 

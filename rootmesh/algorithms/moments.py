@@ -1,12 +1,24 @@
 """Averaging the agents' normal equations: the default for regression."""
 
+import math
+
 import numpy as np
+from msgspec.structs import replace
 
 from rootmesh.algorithms.base import Slot, State
 from rootmesh.algorithms.learner import Learner
 from rootmesh.arrays import Floats
-from rootmesh.problems.base import LocalProblem
-from rootmesh.problems.regression.solving import solve_ridge
+from rootmesh.problems.base import Facts, Run
+from rootmesh.problems.regression.local import LocalRegression
+from rootmesh.problems.regression.problem import require_room
+from rootmesh.problems.regression.settings import Method, RegressionFacts
+from rootmesh.problems.regression.solving import solve_ridge, whitening
+from rootmesh.problems.regression.totals import ask_sums
+from rootmesh.queries.base import Inquiry
+from rootmesh.topologies.schedule import Schedule
+
+_WHITENING_ROWS = 50_000
+"""A rough whitening will do, so it is found from about this many rows."""
 
 
 class Moments(Learner):
@@ -19,14 +31,28 @@ class Moments(Learner):
     leaves W as it is, but a small ridge would else magnify the rounding of every slot.
     """
 
-    def __init__(self, problem: LocalProblem, reset: Floats) -> None:
+    if_stalled = "Rounding limits this fit. Raise `ridge` or the tolerance."
+
+    def __init__(self, problem: LocalRegression, reset: Floats) -> None:
         super().__init__(problem, reset)
-        self._whitening = self.settings["whitening"]
+        assert self.settings.whitening is not None
+        self._whitening = self.settings.whitening
         self._penalty = self._whitening.T @ self._whitening
         self._triangle = np.triu_indices(len(self._whitening))
         places = np.zeros(self._whitening.shape, np.int64)
         places[self._triangle] = np.arange(len(self._triangle[0]))
         self._places = np.maximum(places, places.T)
+
+    @classmethod
+    def survey(cls, facts: RegressionFacts, run: Run, schedule: Schedule) -> Inquiry[Facts]:
+        basis, links = facts.basis.unpacked(), len(schedule.weights.senders) // 2
+        require_room(len(run.names), basis.size, links)
+        factor = np.eye(basis.size)  # Without a ridge, the features are decorrelated already.
+        if facts.ridge:
+            thinning = math.ceil(facts.rows / _WHITENING_ROWS)
+            sums = yield from ask_sums(basis, facts.rows, thinning)
+            factor = whitening(sums.gram * thinning + facts.ridge * factor)
+        return replace(facts, method=Method(whitening=factor))
 
     def start(self, x: Floats) -> State:
         whitening, rows = self._whitening, []

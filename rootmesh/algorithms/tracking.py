@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from rootmesh.algorithms.base import Algorithm, Slot, State
+from rootmesh.algorithms.base import Slot, State, Stochastic
 from rootmesh.algorithms.dsaawet import truncate
 from rootmesh.arrays import Floats
 
 
-class Tracking(Algorithm):
+class Tracking(Stochastic):
     """x_i ← Σ_j w_ij (x_j + γ y_j), then y_i ← Σ_j w_ij y_j + O_i(new x_i) − O_i(old x_i).
 
     The trackers y sum to the observations, so each follows the network's mean observation, and
@@ -15,7 +15,6 @@ class Tracking(Algorithm):
     observation, and those with a lower truncation number count as zero, which keeps that sum.
     """
 
-    kinds = ("root", "minimize", "pca")
     caution = 0.4
 
     def start(self, x: Floats) -> State:

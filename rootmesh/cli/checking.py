@@ -6,13 +6,15 @@ import numpy as np
 
 from rootmesh import catalogue
 from rootmesh.agents.block import Block, Position
-from rootmesh.agents.orders import Ask, Record, Rewire
+from rootmesh.agents.orders import Rewire
 from rootmesh.control.pace import PAPER_PERTURBATION
 from rootmesh.control.preparation import conductor_of
 from rootmesh.data.networks.network import Finding, examine_network
-from rootmesh.data.tables.sources import NotVisibleError, is_followed
+from rootmesh.data.tables.sources import NotVisibleError
 from rootmesh.problems import starting
-from rootmesh.schema.scenario import Bound, Decay, MinimizeSettings, Scenario
+from rootmesh.problems.base import Facts
+from rootmesh.problems.root.settings import MinimizeSettings
+from rootmesh.schema.scenario import Bound, Decay, Scenario
 from rootmesh.topologies.names import a_few, lookalike_notes
 
 
@@ -26,25 +28,24 @@ def check(scenario: Scenario) -> list[Finding]:
     findings += [Finding("warning", note) for note in lookalike_notes(network.names)]
     facts = None
     try:
-        if scenario.kind != "pca" or not is_followed(scenario):
+        if not conductor.live:
             block = Block(scenario, network.names, conductor.ranks, 0)
             orders = conductor.conduct({0: Position()})
             order = next(orders)
-            while isinstance(order, Ask):
+            while not isinstance(order, Rewire):
                 order = orders.send([block.obey(order)])
-            assert isinstance(order, Rewire)
             facts = conductor.progress.facts
     except NotVisibleError as error:
         findings.append(Finding("warning", f"The data is unchecked. {error}"))
     if facts is not None:
-        findings.append(Finding("ok", f"An estimate has {facts['dimension']:,} numbers."))
-        findings += [Finding("note", note) for note in facts.get("notes", ())]
+        findings.append(Finding("ok", f"An estimate has {facts.dimension:,} numbers."))
+        findings += [Finding("note", note) for note in facts.notes]
     return [*findings, *examine_network(network), *_examine_step(scenario, facts)]
 
 
-def _examine_step(scenario: Scenario, facts: Record | None) -> Iterator[Finding]:
+def _examine_step(scenario: Scenario, facts: Facts | None) -> Iterator[Finding]:
     step = scenario.algorithm.step
-    if scenario.kind == "regression":
+    if not catalogue.algorithm_class(scenario).uses_step:
         return
     if step is None:
         yield Finding(
@@ -63,7 +64,7 @@ def _examine_step(scenario: Scenario, facts: Record | None) -> Iterator[Finding]
                 "The step's power should exceed the perturbation's by more than 0.5.",
             )
     if facts is not None and catalogue.algorithm_name(scenario) in ("dsaawet", "tracking"):
-        reach = float(np.linalg.norm(starting.reset_point(scenario, facts)))
+        reach = float(np.linalg.norm(starting.reset_point(scenario.algorithm, facts)))
         if reach > (first := (scenario.algorithm.bound or Bound()).first) * (1 + 1e-12):
             yield Finding(
                 "warning",

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rootmesh.agents.orders import Record
-from rootmesh.arrays import Floats
+from rootmesh.arrays import Floats, Record
 from rootmesh.comparing.trials import Trial, Variant, run_trials, variants_of
 from rootmesh.report import page
 from rootmesh.schema.scenario import Scenario

@@ -1,7 +1,7 @@
 """Leads a run from survey to verdict by giving orders to blocks. It has no socket.
 
 A driver iterates over `conduct()`: it gives each order to the ranks of `audience`, and sends back
-their answers in rank order. Between orders it may call `lose`, `admit` and `stop`. Decisions fall
+each one's `Reply`, in order. Between orders it may call `lose`, `admit` and `stop`. Decisions fall
 only at reviews, whose slots do not depend on timing, so neither does the answer.
 """
 
@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 from msgspec import structs
 
@@ -16,18 +17,20 @@ from rootmesh import catalogue
 from rootmesh.agents.block import Position
 from rootmesh.agents.faults import crashes, link_troubles, require_room_for_accounts
 from rootmesh.agents.ledger import row_width
-from rootmesh.agents.orders import LONGEST_WINDOW, Ask, Inquiry, Order, Record, Window
+from rootmesh.agents.orders import LONGEST_WINDOW, Collect, Reply, Window
 from rootmesh.control import metering, rewiring, verdict
 from rootmesh.control.membership import no_agents, refuse_total_outage
 from rootmesh.control.monitor import Monitor
 from rootmesh.control.outcome import conclude
+from rootmesh.control.pace import GivenSteps
 from rootmesh.control.progress import Progress
 from rootmesh.control.result import Result
 from rootmesh.control.review import Review
 from rootmesh.data.networks.network import Network
 from rootmesh.errors import InputError, RunError
-from rootmesh.problems import starting, tolerance
-from rootmesh.problems.base import Situation
+from rootmesh.problems import starting
+from rootmesh.problems.base import Facts, Run, Situation
+from rootmesh.queries.base import Inquiry, Order, give
 from rootmesh.schema import limits
 from rootmesh.schema.scenario import Scenario
 from rootmesh.topologies.retire import without
@@ -53,7 +56,7 @@ class _Disturbed(Exception):
 
 
 @np.errstate(all="ignore")  # Probes and blown-up runs meet infinities, and expect to.
-def _resume(inquiry: Inquiry[Any], answers: Any) -> Order:
+def _resume(inquiry: Inquiry[Any], answers: Any) -> Order[Any]:
     return inquiry.send(answers)
 
 
@@ -75,12 +78,18 @@ class Conductor:
         self.progress = progress or Progress()
         """Fit for a checkpoint whenever a `Window` has just been yielded, and at the end."""
         self.audience: list[int] = []
-        self.monitor = Monitor(scenario, self.progress, clock)
-        self._clock = clock
-        self._problem = catalogue.problem_class(scenario)(scenario, network)
-        self._algorithm = catalogue.algorithm_class(scenario)
-        self._automatic = self._problem.automatic_step and scenario.algorithm.step is None
-        self._outages = crashes(scenario, network.names)
+        self._clock, self._run = clock, Run.of(scenario, network.names)
+        self._problem = catalogue.problem_class(scenario.kind)(scenario.problem, self._run)
+        if self.progress.facts is not None:
+            self.progress.facts = msgspec.convert(self.progress.facts, self._problem.facts_type)
+        self._algorithm, given = catalogue.algorithm_class(scenario), scenario.algorithm
+        self._automatic = self._algorithm.uses_step and given.step is None
+        perturbation = getattr(scenario.problem, "perturbation", None)
+        self._given = GivenSteps(given.step, given.bound, perturbation)
+        self.monitor = Monitor(self._given, self.progress, clock)
+        self.live = self._problem.live
+        self._troubles = link_troubles(scenario.faults, network.names)
+        self._outages = crashes(scenario.faults, network.names)
         refuse_total_outage(self._outages, len(network.names))
         edges = {e for fault in scenario.faults for e in (fault.first - 1, fault.last) if e}
         self._last_slot = scenario.slots or max(edges, default=0) + limits.OPEN_ENDED_SLOTS
@@ -117,10 +126,9 @@ class Conductor:
         self.audience = sorted(positions)
         if progress.facts is None:
             progress.facts = yield from self._metered(self._survey())
-            membership.follow_scenario(self.scenario, self._outages, 1)
-            lossy = link_troubles(self.scenario, self.network.names)
+            membership.follow_scenario(self.scenario.faults, self._outages, 1)
             measured = self.network.schedule.delivery is not None
-            membership.accounts = bool(lossy) or measured or not self._algorithm.forgets
+            membership.accounts = bool(self._troubles) or measured or not self._algorithm.forgets
         self._newcomers = {
             rank
             for rank, position in positions.items()
@@ -139,13 +147,14 @@ class Conductor:
         try:
             order = next(inquiry)
             while True:
-                answers = yield order
-                progress.count(answers, "slots" if isinstance(order, Window) else self._purpose)
+                replies: list[Reply] = yield order
+                purpose = "slots" if isinstance(order, Window) else self._purpose
+                progress.calls[purpose] += sum(reply.counts.calls for reply in replies)
+                progress.traffic.unread += sum(reply.counts.unread for reply in replies)
+                answers = [reply.answer for reply in replies]
                 present = len(self.network.names) - len(progress.membership.in_force.absent)
-                dimension = progress.facts["dimension"] if progress.facts else 0
-                progress.traffic.coordinator_bytes += metering.exchanged(
-                    order, answers, present, dimension, paced=bool(self.scenario.period)
-                )
+                exchanged = metering.exchanged(order, answers, present, self._run.paced)
+                progress.traffic.coordinator_bytes += exchanged
                 order = inquiry.send(answers)
         except StopIteration as end:
             finding: _T = end.value
@@ -189,23 +198,23 @@ class Conductor:
             finding: _T = end.value
             return finding
 
-    def _survey(self) -> Inquiry[Record]:
-        facts = yield from self._problem.survey()
-        agents, dimension = len(self.network.names), facts["dimension"]
+    def _survey(self) -> Inquiry[Facts]:
+        found = yield from self._problem.survey()
+        facts: Facts = yield from self._algorithm.survey(found, self._run, self.network.schedule)
+        agents, dimension = len(self.network.names), facts.dimension
         if agents * dimension > limits.ESTIMATE_FLOATS:
             raise InputError(
                 f"{agents:,} agents with {dimension:,} numbers each are past the limit of "
                 f"{limits.ESTIMATE_FLOATS:,} numbers."
             )
-        tolerance.given(self.scenario, np.zeros(dimension))
-        starting.reset_point(self.scenario, facts)
-        starting.start_points(self.scenario, facts, agents)
+        self._run.wanted.around(np.zeros(dimension))
+        starting.reset_point(self.scenario.algorithm, facts)
+        starting.start_points(self.scenario.algorithm, facts, agents)
         return facts
 
     def _rewire(self) -> Inquiry[None]:
         """Bring every block to the matrices that the present agents and links call for."""
         progress, membership = self.progress, self.progress.membership
-        assert progress.facts is not None
         newcomers = set(self._newcomers)
         self.audience = sorted({*self.audience, *newcomers})
         lost = sorted(set(range(len(self.ranks))) - set(self.audience))
@@ -221,13 +230,11 @@ class Conductor:
         if self._briefed and not changed:
             return
         self._briefed = False
-        answers = yield Ask("prepare", progress.facts)
-        width = answers[0]["message_width"]
+        width = (yield from give(progress.facts))[0]
         self._row_bytes = 8 * (row_width(width) if wanted.accounts else width + 1)
         schedule = self.network.schedule
-        troubles = link_troubles(self.scenario, self.network.names)
-        if not membership.epoch and (troubles or schedule.delivery is not None):
-            require_room_for_accounts(schedule.weights, width, troubles)
+        if not membership.epoch and (self._troubles or schedule.delivery is not None):
+            require_room_for_accounts(schedule.weights, width, self._troubles)
         weights = without(schedule.weights, wanted.absent, wanted.retired)
         self._links_by_phase = np.array([len(phase.links) for phase in weights.phases])
         sent_in_slot = self._row_bytes * rewiring.most_links_out(weights, self.ranks)
@@ -244,11 +251,10 @@ class Conductor:
         self._briefed = True
 
     def _refresh(self) -> Inquiry[None]:
-        assert self.progress.facts is not None
         facts = yield from self._problem.refresh(self.progress.facts)
         if facts is not self.progress.facts:
             self.progress.facts = facts
-            yield Ask("prepare", facts)
+            yield facts
 
     def _run_window(self) -> Inquiry[int | None]:
         """Grant the next slots. Gives the slot in which an estimate overflowed, if one did."""
@@ -262,24 +268,32 @@ class Conductor:
         phases = self.network.schedule.phases(first, progress.granted)
         then = self.monitor.question if progress.granted >= until else None
         began = self._clock()
-        reports = yield Window(first, phases, pace.steering(self.scenario, first, count), then)
+        reports = yield from give(
+            Window(first, phases, pace.steering(self._given, first, count), then)
+        )
         seconds = self._clock() - began
         self._slot_seconds = max(seconds, 1e-6) / count
         progress.seconds += seconds
         progress.slot = progress.granted
         if then is not None:
-            self.monitor.take({s: r["then"] for s, r in zip(self.audience, reports, strict=True)})
+            self.monitor.take(
+                {
+                    rank: r.summary
+                    for rank, r in zip(self.audience, reports, strict=True)
+                    if r.summary
+                }
+            )
         pace.run(count, membership.members)
         messages = int(self._links_by_phase[phases].sum())
         progress.traffic.messages += messages
         progress.traffic.bytes += messages * self._row_bytes
         progress.traffic.skipped += count * len(membership.in_force.absent)
-        membership.accounts |= any(report["missed"] for report in reports)
-        return min((r["diverged_in"] for r in reports if r["diverged_in"]), default=None)
+        membership.accounts |= any(report.missed for report in reports)
+        return min((r.diverged_in for r in reports if r.diverged_in), default=None)
 
     def _situation(self, review: Review) -> Situation:
         progress = self.progress
-        steering = progress.pace.steering(self.scenario, max(1, progress.slot), 1)
+        steering = progress.pace.steering(self._given, max(1, progress.slot), 1)
         perturbation = float(steering.perturbations[0])
         return Situation(
             progress.slot,
@@ -299,12 +313,15 @@ class Conductor:
         if last or (yield from self._worth_checking(review)):
             effort = 2 * slot if last else slot
             situation = self._situation(review)
-            found = yield from verdict.judge(self._problem, progress, review, situation, effort)
+            advice = self._algorithm.if_stalled or self._problem.if_stalled
+            found = yield from verdict.judge(
+                self._problem, progress, review, situation, effort, advice
+            )
             if last or found.final:
                 return (yield from self._finish(found))
             progress.next_check = math.ceil(slot * min(max(_CHECK_SPACING, found.excess**0.5), 2))
-        progress.adapt(self.scenario, review)
-        progress.membership.follow_scenario(self.scenario, self._outages, slot + 1)
+        progress.adapt(self._given, review)
+        progress.membership.follow_scenario(self.scenario.faults, self._outages, slot + 1)
         regular = slot + min(max(1, slot // 5), _MOST_BETWEEN_REVIEWS)
         edge = next((edge for edge in self._fault_edges if edge > slot), regular)
         silence = slot + limits.SLOTS_WITHOUT_READING - review.longest_gap
@@ -316,12 +333,11 @@ class Conductor:
         progress = self.progress
         if self.scenario.slots or progress.slot < max(1, progress.next_check):
             return False
-        assert progress.facts is not None
         if not verdict.growth(progress, review) < verdict.REPELLED:
             return True
         if progress.slot <= max(self._fault_edges, default=0):
             return False
-        if progress.facts.get("by_scatter") and progress.slot >= max(
+        if progress.facts.by_scatter and progress.slot >= max(
             _LOOK_ANYWAY, 2 * progress.next_check
         ):
             return True
@@ -329,20 +345,19 @@ class Conductor:
 
     def _tune(self) -> Inquiry[None]:
         progress = self.progress
-        assert progress.facts is not None
         situation = self._situation((yield from self.monitor.look(self.audience)))
-        tuning = yield from self._problem.tune(progress.facts, situation, progress.pace.tuning)
+        tuning = yield from self._problem.tune(progress.facts, situation)
         tuning = structs.replace(tuning, ceiling=tuning.ceiling * self._algorithm.caution)
         progress.pace.adopt(tuning, progress.slot)
 
     def _finish(self, found: verdict.Verdict) -> Inquiry[Result]:
         progress = self.progress
-        assert progress.facts is not None
         review = yield from self.monitor.look(self.audience)
         conclusion = None
         if found.cause != "diverged":
             conclusion = yield from self._problem.conclude(progress.facts, self._situation(review))
-        answers = yield Ask("estimates")
+            conclusion.notes.extend(self._algorithm.notes(progress.facts, self._run))
+        answers = yield from give(Collect())
         blocks = dict(zip(self.audience, answers, strict=True))
         ending = (review, self.ranks, blocks, conclusion)
         return conclude(self.scenario, self.network, progress, found, *ending)

@@ -1,16 +1,16 @@
 """Which agents and links take part, and the matrices W(k) that follow from it."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct, field
 
 from rootmesh.agents.faults import Outage
-from rootmesh.agents.orders import Record
+from rootmesh.agents.link_log import LinkReport
 from rootmesh.arrays import Ints
 from rootmesh.errors import InputError
-from rootmesh.schema.scenario import Delay, Scenario
+from rootmesh.schema.scenario import Delay, Fault
 
 _FIRST_PATIENCE = 200
 _SWELL = 30
@@ -71,22 +71,23 @@ class Membership(Struct):
             absent = unread
         return Lineup(absent, self.retired, self.delay_damping * self.swell_damping, self.accounts)
 
-    def follow_scenario(self, scenario: Scenario, outages: list[Outage], slot: int) -> None:
+    def follow_scenario(self, faults: Sequence[Fault], outages: list[Outage], slot: int) -> None:
         """Apply the crashes and delays that the scenario sets for `slot`."""
         self.down = down_in(outages, slot)
         lag = sum(
             sum(fault.slots) / 2
-            for fault in scenario.faults
+            for fault in faults
             if isinstance(fault, Delay) and fault.first <= slot <= (fault.last or slot)
         )
         # Agents that chase stale values at full weight oscillate without end.
         self.delay_damping = 1 / max(1.0, _DELAY_DAMPING * lag)
 
-    def review_links(self, reports: list[Record]) -> tuple[int, int]:
+    def review_links(self, reports: list[LinkReport]) -> tuple[int, int]:
         """Retire silent links and restore those heard again. Gives how many of each."""
         if not reports:
             return 0, 0
-        silent, heard = (np.concatenate([r[key] for r in reports]) for key in ("silent", "heard"))
+        silent = np.concatenate([report.silent for report in reports])
+        heard = np.concatenate([report.heard for report in reports])
         fallen = np.setdiff1d(silent, self.retired)
         if len(heard):
             # A link that comes and goes is given longer each time, since every change costs.

@@ -5,29 +5,30 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rootmesh.agents.orders import Ask, Inquiry, Record
+from rootmesh.agents.orders import Summarize, Summary
+from rootmesh.control.pace import GivenSteps
 from rootmesh.control.progress import Progress
-from rootmesh.control.review import Review, distances_from, squared_distances
+from rootmesh.control.review import Review
 from rootmesh.queries import summing
-from rootmesh.schema.scenario import Scenario
+from rootmesh.queries.base import Inquiry, ask, give
+from rootmesh.queries.estimates import Spread, squares
 
 
 class Monitor:
     """Looks once for each slot and epoch, and notes what it saw in the progress."""
 
-    def __init__(self, scenario: Scenario, progress: Progress, clock: Callable[[], float]) -> None:
-        self._scenario, self._progress, self._clock = scenario, progress, clock
+    def __init__(self, given: GivenSteps, progress: Progress, clock: Callable[[], float]) -> None:
+        self._given, self._progress, self._clock = given, progress, clock
         self.latest: Review | None = None
         self._looked_at = self._summed_up_at = (-1, -1)
-        self._summaries: dict[int, Record] = {}
+        self._summaries: dict[int, Summary] = {}
 
     @property
-    def question(self) -> Ask:
+    def question(self) -> Summarize:
         membership = self._progress.membership
-        arguments = {"patience": membership.patience, "retired": membership.in_force.retired}
-        return Ask("summary", arguments)
+        return Summarize(membership.patience, membership.in_force.retired)
 
-    def take(self, summaries: dict[int, Record]) -> None:
+    def take(self, summaries: dict[int, Summary]) -> None:
         """Keep each rank's answer to `question`, which came with the end of a window."""
         self._summaries, self._summed_up_at = summaries, self._now
 
@@ -37,11 +38,11 @@ class Monitor:
             if self._summed_up_at == self._now:
                 summaries = [self._summaries[rank] for rank in ranks]
             else:
-                summaries = yield self.question
+                summaries = yield from give(self.question)
             self.latest = yield from _review_of(summaries)
             self._looked_at = self._now
             self._progress.seconds += self._clock() - began
-            self._progress.note(self._scenario, self.latest, ranks)
+            self._progress.note(self._given, self.latest, ranks)
         return self.latest
 
     @property
@@ -49,13 +50,13 @@ class Monitor:
         return self._progress.slot, self._progress.membership.epoch
 
 
-def _review_of(summaries: list[Record]) -> Inquiry[Review]:
-    present = sum(summary["present"] for summary in summaries)
-    sums = [summary["total"] for summary in summaries if summary["present"]]
+def _review_of(summaries: list[Summary]) -> Inquiry[Review]:
+    present = sum(summary.present for summary in summaries)
+    sums = [summary.total for summary in summaries if summary.present]
     centre = summing.total(sums) / present
     if len(sums) == present:  # Each sum is one agent's estimate, so there is no need to ask.
-        squares = squared_distances(np.sum(sums, axis=1), centre)
-        greatest, total = math.sqrt(squares.max()), float(squares.sum())
+        each = squares(np.sum(sums, axis=1) - centre)
+        greatest, total = math.sqrt(each.max()), float(each.sum())
     else:
-        greatest, total = yield from distances_from(centre)
+        greatest, total = yield from ask(Spread(centre))
     return Review(summaries, present, centre, greatest, math.sqrt(total / present))

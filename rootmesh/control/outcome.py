@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rootmesh.agents.link_log import PICTURED_AGENTS
-from rootmesh.agents.orders import Record
+from rootmesh.agents.orders import FinalState
 from rootmesh.arrays import Floats
 from rootmesh.control import trace
 from rootmesh.control.progress import Progress
@@ -13,8 +13,8 @@ from rootmesh.control.result import Links, Result
 from rootmesh.control.review import Review
 from rootmesh.control.verdict import Verdict
 from rootmesh.data.networks.network import Network
-from rootmesh.problems.base import Assessment, Conclusion
-from rootmesh.problems.tolerance import ERRORS
+from rootmesh.problems.base import Conclusion
+from rootmesh.problems.tolerance import ERRORS, Assessment
 from rootmesh.scenarios.in_force import in_force
 from rootmesh.schema.limits import SLOTS_WITHOUT_READING
 from rootmesh.schema.scenario import Scenario
@@ -32,13 +32,13 @@ def conclude(
     verdict: Verdict,
     review: Review | None = None,
     ranks: Sequence[range] = (),
-    blocks: Mapping[int, Record] = {},
+    blocks: Mapping[int, FinalState] = {},
     conclusion: Conclusion | None = None,
 ) -> Result:
     """Without a review the run overflowed, and blocks stopped at different slots: no estimate
     is reported."""
-    assert progress.facts is not None and progress.trace is not None
-    names, dimension = network.names, progress.facts["dimension"]
+    assert progress.trace is not None
+    names, dimension = network.names, progress.facts.dimension
     conclusion = conclusion or Conclusion()
     signs = np.ones(dimension) if conclusion.orientation is None else conclusion.orientation
     estimates = np.full((len(names), dimension), np.nan)
@@ -46,7 +46,7 @@ def conclude(
     for rank, span in enumerate(ranks):
         rows = slice(span.start, span.stop)
         if rank in blocks:
-            estimates[rows], truncations[rows] = blocks[rank]["estimates"], blocks[rank]["levels"]
+            estimates[rows], truncations[rows] = blocks[rank].estimates, blocks[rank].levels
         else:
             estimates[rows] = progress.rank_means.get(str(rank), np.nan)
             truncations[rows] = progress.pace.level
@@ -70,7 +70,7 @@ def conclude(
             f"No reading for {SLOTS_WITHOUT_READING} slots or more: {a_few(names, silent)}."
         )
     settings = in_force(scenario, len(names), progress.pace.tuning)
-    if progress.facts.get("by_scatter") or scenario.within is not None:
+    if progress.facts.by_scatter or scenario.within is not None:
         del settings["tolerance"]
     return Result(
         verdict=verdict.name,

@@ -1,19 +1,26 @@
 """The step, bound and averaging of each slot, which all agents share."""
 
+from typing import NamedTuple
+
 import numpy as np
 from msgspec import Struct
 
-from rootmesh.agents.orders import Steering
 from rootmesh.arrays import Floats, Ints
-from rootmesh.problems.base import Tuning
-from rootmesh.schema.scenario import Bound, Decay, MinimizeSettings, Scenario
+from rootmesh.problems.steering import SHORTEST_STAGE, Steering, Tuning
+from rootmesh.schema.scenario import Bound, Decay
 
 PAPER_PERTURBATION = Decay(scale=1.0, power=0.2)
 _AUTOMATIC_GROWTH = 4.0
-SHORTEST_STAGE = 16
-"""The fewest slots between two tunings."""
 _REWIND = 100
 """A change of members that lasts 1/100 of the clock sets the clock back to 1/100."""
+
+
+class GivenSteps(NamedTuple):
+    """The sequences that the scenario sets. Each is None where it is left to the tuning."""
+
+    step: Decay | None
+    bound: Bound | None
+    perturbation: Decay | None
 
 
 class Pace(Struct):
@@ -32,14 +39,11 @@ class Pace(Struct):
     """The members that the step last rose for."""
     other_members_for: int = 0
 
-    def steering(self, scenario: Scenario, first: int, count: int) -> Steering:
+    def steering(self, given: GivenSteps, first: int, count: int) -> Steering:
         ahead = np.arange(1, count + 1)
-        bound = scenario.algorithm.bound
-        problem = scenario.problem
-        perturbation = problem.perturbation if isinstance(problem, MinimizeSettings) else None
+        step, bound, perturbation = given
         perturbations = _decay(perturbation or PAPER_PERTURBATION, ahead + first - 1)
         if (tuning := self.tuning) is None:
-            step = scenario.algorithm.step
             steps = _decay(step, self.clock + ahead) if step else np.zeros(count)
             bound = bound or Bound()
             return Steering(steps, perturbations, None, None, bound.first, bound.growth, None)

@@ -8,25 +8,44 @@ from rootmesh.agents.faults import crashes, link_troubles
 from rootmesh.control.conductor import Conductor, share_out
 from rootmesh.data.local_rows import find_agents
 from rootmesh.data.networks.network import Network, build_network
-from rootmesh.problems.regression.keys import targets_of
-from rootmesh.schema.scenario import Scenario
+from rootmesh.errors import InputError
+from rootmesh.schema.scenario import DataSettings, Scenario
 from rootmesh.topologies.names import ordered
 
 
 def network_of(scenario: Scenario, *, keep_rows: bool = False) -> Network:
     """The scenario's agents and schedule. All that can be refused without the agents' data is."""
-    catalogue.algorithm_class(scenario)
+    algorithm, named, empty = catalogue.algorithm_class(scenario), None, set[str]()
     # Matched by name, an agent without a single usable row is not in the data.
     by_name = scenario.network.file is not None and scenario.network.kind != "matrices"
-    targets = targets_of(scenario) if scenario.kind == "regression" else []
-    named, empty = find_agents(scenario, targets if by_name or keep_rows else None, keep_rows)
+    if isinstance(scenario.problem, DataSettings):
+        where = scenario.problem, scenario.network, scenario.folder
+        named, empty = find_agents(*where, numbers=by_name or keep_rows, keep=keep_rows)
     if named and by_name:
         named = [name for name in named if name not in empty]
     network = build_network(scenario, named)
     if empty and by_name:
         network = replace(network, left_out=ordered({*network.left_out, *empty}))
-    link_troubles(scenario, network.names)
-    crashes(scenario, network.names)
+    link_troubles(scenario.faults, network.names)
+    crashes(scenario.faults, network.names)
+    for unmet, need, lack in (
+        (
+            algorithm.needs_undirected and not network.schedule.symmetric,
+            "links that weigh the same both ways",
+            "is directed",
+        ),
+        (
+            algorithm.needs_fixed and not network.schedule.fixed,
+            "the same links in every slot",
+            "switches",
+        ),
+    ):
+        if unmet:
+            raise InputError(
+                f"{catalogue.algorithm_name(scenario)} needs {need}, but this "
+                f"{scenario.network.kind} network {lack}. Use "
+                f"{catalogue.problem_class(scenario.kind).default_algorithm}, the default."
+            )
     return network
 
 

@@ -1,18 +1,16 @@
 """All that the conductor remembers of a run. A coordinator's checkpoint holds it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from rootmesh.agents.block import Position
-from rootmesh.agents.link_log import LinkCounts, added
-from rootmesh.agents.orders import Record
+from rootmesh.agents.link_log import LinkCounts, LinkReport, added
 from rootmesh.arrays import Floats
 from rootmesh.control import trace
 from rootmesh.control.membership import Membership
-from rootmesh.control.pace import Pace
+from rootmesh.control.pace import GivenSteps, Pace
 from rootmesh.control.review import Review
-from rootmesh.schema.scenario import Scenario
 
 _MOST_EVENTS = 500
 _MOST_KEPT_FLOATS = 1_000_000
@@ -40,10 +38,9 @@ class Traffic(Struct):
     """Of the epochs before this one, in a small network. Kept here, they outlast any block."""
     by_link_in_epoch: list[LinkCounts] = []
 
-    def note(self, reports: list[Record]) -> None:
-        self.lost_in_epoch = sum(report["lost"] for report in reports)
-        counts = (report["counts"] for report in reports)
-        self.by_link_in_epoch = [LinkCounts(*rows) for rows in counts if rows is not None]
+    def note(self, reports: list[LinkReport]) -> None:
+        self.lost_in_epoch = sum(report.lost for report in reports)
+        self.by_link_in_epoch = [report.counts for report in reports if report.counts]
 
     def link_counts(self) -> LinkCounts:
         return added(self.by_link + self.by_link_in_epoch)
@@ -61,7 +58,8 @@ class Progress(Struct):
     next_review: int = 0
     next_check: int = 0
     seconds: float = 0.0
-    facts: Record | None = None
+    facts: Any = None
+    """The problem's `Facts`. A checkpoint gives back a dict, which the conductor converts."""
     centre: Floats | None = None
     rank_means: dict[str, Floats] = field(default_factory=dict, name="seat_means")
     """What stands for the estimates of a block that is gone at the end."""
@@ -78,19 +76,19 @@ class Progress(Struct):
             position.epoch == self.membership.epoch and self.slot <= position.slot <= self.granted
         )
 
-    def note(self, scenario: Scenario, review: Review, ranks: list[int]) -> None:
+    def note(self, given: GivenSteps, review: Review, ranks: list[int]) -> None:
         """Keep what a review saw. This changes nothing that the agents do next."""
         self.traffic.note(review.links)
         if len(review.centre) * len(ranks) <= _MOST_KEPT_FLOATS:
             for rank, summary in zip(ranks, review.summaries, strict=True):
-                if summary["present"]:
-                    self.rank_means[str(rank)] = summary["total"].sum(axis=0) / summary["present"]
+                if summary.present:
+                    self.rank_means[str(rank)] = summary.total.sum(axis=0) / summary.present
         figures = {
             "slot": self.slot,
             "disagreement": review.disagreement,
             "spread": review.spread,
             "truncations": review.level,
-            "step": self.pace.steering(scenario, self.slot + 1, 1).steps[0],
+            "step": self.pace.steering(given, self.slot + 1, 1).steps[0],
             "present": review.present,
             "messages": self.traffic.messages,
             "bytes": self.traffic.bytes,
@@ -98,17 +96,16 @@ class Progress(Struct):
         }
         self.trace = trace.extended(self.trace, figures, review.centre)
 
-    def adapt(self, scenario: Scenario, review: Review) -> None:
+    def adapt(self, given: GivenSteps, review: Review) -> None:
         """Take the decisions that fall at a review."""
         slot, membership, pace = self.slot, self.membership, self.pace
         self.centre, membership.silent = review.centre, review.silent
         if review.level > pace.level or not review.levels_agree:
             membership.expect_change(slot)
         pace.note_truncations(review.level, slot)
-        alike = self.facts is not None and self.facts.get("alike")
-        if not alike and pace.note_members(membership.members, slot):
+        if not self.facts.alike and pace.note_members(membership.members, slot):
             membership.expect_change(slot)
-            if pace.tuning is not None or scenario.algorithm.step is not None:
+            if pace.tuning is not None or given.step is not None:
                 self.record(Event(slot, "step raised"))
         if review.unheard:
             rounding = 1e-10 * max(1.0, review.reach)
@@ -117,11 +114,6 @@ class Progress(Struct):
         retired, restored = membership.review_links(review.links)
         self.record(Event(slot, "retired", retired))
         self.record(Event(slot, "restored", restored))
-
-    def count(self, answers: list[Record], purpose: str) -> None:
-        for counts in (answer["counts_taken"] for answer in answers if "counts_taken" in answer):
-            self.calls[purpose] += counts["calls"]
-            self.traffic.unread += counts["unread"]
 
     def record(self, event: Event) -> None:
         if event.count:

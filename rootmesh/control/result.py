@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rootmesh.agents.orders import Record
-from rootmesh.arrays import Bools, Floats, Ints
+from rootmesh.arrays import Bools, Floats, Ints, Record
 from rootmesh.control.progress import Event
 
 if TYPE_CHECKING:

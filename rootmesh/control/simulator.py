@@ -1,12 +1,15 @@
 """The simulator: one block holds every agent, and orders are calls."""
 
+from typing import Any
+
 import numpy as np
 
 from rootmesh.agents.block import Block, Position
-from rootmesh.agents.orders import Order, Record, Window
+from rootmesh.agents.orders import Reply, Window
 from rootmesh.control.conductor import Conductor
 from rootmesh.control.result import Result
 from rootmesh.control.snapshot import Snapshot, Watch
+from rootmesh.queries.base import Order
 
 
 def simulate(conductor: Conductor, watch: Watch | None = None) -> Result:
@@ -26,7 +29,7 @@ def simulate(conductor: Conductor, watch: Watch | None = None) -> Result:
 
 
 @np.errstate(all="ignore")
-def _carry_out(block: Block, order: Order) -> Record:
+def _carry_out(block: Block, order: Order[Any]) -> Reply:
     if not isinstance(order, Window):
         return block.obey(order)
     block.open(order)

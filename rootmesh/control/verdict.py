@@ -6,18 +6,17 @@ the tolerance of every agent.
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry
-from rootmesh.arrays import Floats
+from rootmesh.arrays import Floats, norm
 from rootmesh.control import trace
 from rootmesh.control.progress import Progress
-from rootmesh.control.review import Review, norm
-from rootmesh.problems import tolerance
-from rootmesh.problems.base import Assessment, Problem, Situation
-from rootmesh.problems.tolerance import ERRORS, Standing, standing
+from rootmesh.control.review import Review
+from rootmesh.problems.base import Problem, Situation
+from rootmesh.problems.tolerance import ERRORS, Assessment, Standing, standing
+from rootmesh.queries.base import Inquiry
 
 Cause = Literal[
     "converged",
@@ -82,9 +81,13 @@ def growth(progress: Progress, review: Review) -> float:
 
 
 def judge(
-    problem: Problem, progress: Progress, review: Review, situation: Situation, effort: int
+    problem: Problem[Any, Any],
+    progress: Progress,
+    review: Review,
+    situation: Situation,
+    effort: int,
+    if_stalled: str,
 ) -> Inquiry[Verdict]:
-    assert progress.facts is not None
     grown = growth(progress, review)
     if not review.reach < 1e100:
         return Verdict("diverged", f"The estimates have grown beyond 1e100. {_CURB}")
@@ -98,7 +101,7 @@ def judge(
     stands = None
     if found.solution is not None:
         if found.tolerance is None:
-            found = replace(found, tolerance=tolerance.given(problem.scenario, found.solution))
+            found = replace(found, tolerance=problem.run.wanted.around(found.solution))
         stands = yield from standing(found)
         if stands.excess <= 1 and not (found.flaw or found.noisy) and review.levels_agree:
             agents = "The agent is" if review.present == 1 else f"All {review.present:,} agents are"
@@ -111,7 +114,8 @@ def judge(
     if beyond and grown > (REPELLED if found.repelling else _BLOWN_UP):
         advice = found.flaw if found.repelling else _CURB
         return Verdict("diverged", f"The estimates have grown to {review.reach:.3g}. {advice}")
-    cause, reason = yield from _diagnose(problem, progress, review, found, stands)
+    stepped = problem.run.algorithm.step is not None
+    cause, reason = yield from _diagnose(progress, review, found, stands, stepped, if_stalled)
     stuck = math.isnan(found.residual)
     if cause == "stalled" and found.solution is not None:
         stuck = _headway(progress, review, found) < _STUCK
@@ -159,9 +163,13 @@ def _headway(progress: Progress, review: Review, found: Assessment) -> float:
 
 
 def _diagnose(
-    problem: Problem, progress: Progress, review: Review, found: Assessment, stands: Standing | None
+    progress: Progress,
+    review: Review,
+    found: Assessment,
+    stands: Standing | None,
+    stepped: bool,
+    if_stalled: str,
 ) -> Inquiry[tuple[Cause, str]]:
-    stepped = problem.scenario.algorithm.step is not None
     longer = "Run more slots" + (", or leave out algorithm.step." if stepped else ".")
     halfway = _halfway(progress)
     if not review.levels_agree or review.level > halfway[trace.COLUMNS.index("truncations")]:
@@ -185,5 +193,5 @@ def _diagnose(
         )
     if _headway(progress, review, found) > 0.1:
         return "still moving", f"The agents are still moving, and are about {off}. {longer}"
-    advice = "Leave out algorithm.step or raise its scale." if stepped else problem.if_stalled
+    advice = "Leave out algorithm.step or raise its scale." if stepped else if_stalled
     return "stalled", f"The agents have all but stopped about {off}. {advice}"

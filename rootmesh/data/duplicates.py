@@ -2,21 +2,30 @@
 
 import math
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
-from rootmesh.agents.orders import Ask, Inquiry, Record
 from rootmesh.arrays import Floats
 from rootmesh.errors import InputError
+from rootmesh.queries.base import HasAgents, Inquiry, Listed, ask
 
 
-def row_sums(agents: Sequence[Floats], span: range, own_file: bool) -> Record:
-    """A block's answer: sums over all its rows and, unless they are one file, over each agent's."""
-    held = [(agent, rows) for agent, rows in zip(span, agents, strict=True) if len(rows)]
-    if len(held) > 1:
-        together = held[0][0], np.concatenate([rows for _, rows in held])
-        held = [together] if own_file else [*held, together]
-    return {"agents": [agent for agent, _ in held], "sums": [_sums(rows) for _, rows in held]}
+class ShowsRows(HasAgents, Protocol):
+    def rows_to_compare(self) -> tuple[dict[int, Floats], bool]:
+        """Each agent's rows, and whether they are all one file."""
+
+
+class RowSums(Listed[ShowsRows, list[tuple[int, Floats]]], frozen=True):
+    """Sums over all of a block's rows and, unless they are one file, over each agent's."""
+
+    def answer(self, local: ShowsRows) -> list[tuple[int, Floats]]:
+        agents, one_file = local.rows_to_compare()
+        held = [(agent, rows) for agent, rows in agents.items() if len(rows)]
+        if len(held) > 1:
+            together = held[0][0], np.concatenate([rows for _, rows in held])
+            held = [together] if one_file else [*held, together]
+        return [(agent, _sums(rows)) for agent, rows in held]
 
 
 def _sums(rows: Floats) -> Floats:
@@ -27,15 +36,14 @@ def _sums(rows: Floats) -> Floats:
     return np.array(sums)
 
 
-def refuse_duplicates(summaries: list[Record], names: Sequence[str]) -> Inquiry[None]:
-    """A summary has `own_file` set if its node's agents take all rows of its `--data`."""
-    own = [summary["own_file"] for summary in summaries]
+def refuse_duplicates(own: list[bool], names: Sequence[str]) -> Inquiry[None]:
+    """`own` says for each block whether its agents take all rows of its `--data`."""
     if len(own) == 1 or not any(own):
         return
     first: dict[bytes, tuple[int, int]] = {}
-    answers = yield Ask("row sums")
+    answers = yield from ask(RowSums())
     for block in sorted(range(len(own)), key=lambda block: not own[block]):
-        for agent, sums in zip(answers[block]["agents"], answers[block]["sums"], strict=True):
+        for agent, sums in answers[block]:
             other_block, other = first.setdefault(sums.tobytes(), (block, agent))
             if other_block != block and own[other_block]:
                 raise InputError(

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec import Struct
 
-from rootmesh.agents.orders import Record
-from rootmesh.arrays import Floats, Ints
+from rootmesh.arrays import Floats, Ints, Record
 from rootmesh.data.tables import dealing, sources
 from rootmesh.errors import InputError
-from rootmesh.schema.scenario import DataSettings, Scenario
+from rootmesh.schema.scenario import DataSettings, NetworkSettings
 from rootmesh.topologies.names import a_few, ordered
 
 if TYPE_CHECKING:
@@ -45,24 +44,20 @@ class LocalRows(Struct, frozen=True):
 
 
 def find_agents(
-    scenario: Scenario, targets: Sequence[str] | None = None, keep: bool = False
+    settings: DataSettings, network: NetworkSettings, folder: str, numbers: bool, keep: bool = False
 ) -> tuple[list[str] | None, set[str]]:
     """The agents that the data names, if it does, and those of them whose every row has a gap.
 
-    The numbers are read only if `targets` is given. With `keep`, the next `load_rows` uses them.
+    Gaps are looked for only with `numbers`. With `keep`, the next `load_rows` uses what was read.
     """
     _already_read.clear()
-    settings, empty = scenario.problem, set[str]()
-    if (
-        not isinstance(settings, DataSettings)
-        or settings.data is None
-        or sources.is_piped(settings)
-    ):
+    empty, targets = set[str](), settings.targets if numbers else None
+    if settings.data is None or sources.is_piped(settings):
         return None, empty
     try:
-        found = sources.find_sources(settings, scenario.folder)
+        found = sources.find_sources(settings, folder)
     except sources.NotVisibleError:
-        if scenario.network.agents is None and scenario.network.file is None:
+        if network.agents is None and network.file is None:
             raise
         return None, empty
     if (column := settings.agent_column) is None:
@@ -70,14 +65,14 @@ def find_agents(
     from rootmesh.data.live.live_table import LiveTable
     from rootmesh.data.tables.stacking import Stack
 
-    if not sources.is_followed(scenario):
+    if not settings.growing:
         stack = Stack(found, settings, targets, own=False)
         names = stack.labels
         if having := set(np.unique(stack.codes[np.isfinite(stack.rows).all(axis=1)]).tolist()):
             empty = {name for code, name in enumerate(names) if code not in having}
         if keep:
             _already_read.append((settings, stack))
-    elif scenario.network.agents is None and isinstance(found, Path) and found.is_file():
+    elif network.agents is None and isinstance(found, Path) and found.is_file():
         tables = LiveTable(found, settings).read()
         names = [name for table in tables for name in table.labels(column)[0]]
     else:

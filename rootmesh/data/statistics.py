@@ -6,15 +6,16 @@ mean, minimum and maximum.
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from msgspec import Struct
 
-from rootmesh.agents.orders import Ask, Inquiry, Record
-from rootmesh.arrays import Bools, Floats, Ints
+from rootmesh.arrays import Bools, Floats, Ints, Record
 from rootmesh.data.local_rows import LocalRows
 from rootmesh.data.outliers import inliers, outlier_notes
 from rootmesh.errors import InputError
+from rootmesh.queries.base import HasAgents, Inquiry, Listed, ask
 from rootmesh.topologies.names import a_few
 
 _NO_VALUES = np.array([0, 0, 0, np.inf, -np.inf])[:, None, None]
@@ -39,7 +40,39 @@ class ColumnStatistics(Struct, frozen=True):
     """What became of every line and column, as plain values."""
 
 
-def summarise(local: LocalRows, agents: Ints | None = None) -> Record:
+class Account(Struct, frozen=True):
+    """What became of a block's lines and columns, be they stored or live."""
+
+    columns: list[str]
+    sizes: Ints
+    left_out: Ints
+    """These two count each agent's rows: those in use, and those with a gap."""
+    gaps: Ints
+    skipped: dict[str, dict[str, int]]
+    """For each table, its other lines by reason."""
+    unused: dict[str, str]
+
+
+class BlockStatistics(Account, frozen=True):
+    agents: Ints
+    own_file: bool
+    notes: list[str]
+    every: Floats
+    inliers: Floats | None
+    """These two are each agent's moments. None stands for the same again."""
+
+
+class HoldsRows(HasAgents, Protocol):
+    @property
+    def rows(self) -> LocalRows: ...
+
+
+class Describe(Listed[HoldsRows, BlockStatistics], frozen=True):
+    def answer(self, local: HoldsRows) -> BlockStatistics:
+        return summarise(local.rows, local.present)
+
+
+def summarise(local: LocalRows, agents: Ints | None = None) -> BlockStatistics:
     """A block's answer, for all or some of its agents. None depends on who shares its block."""
     places = np.arange(len(local.rows)) if agents is None else agents
     sizes = np.array([len(local.rows[agent]) for agent in places], np.int64)
@@ -55,19 +88,19 @@ def summarise(local: LocalRows, agents: Ints | None = None) -> Record:
             rising.sort()
             every[:, alike, part] = _measure(rising, np.ones(rising.shape, bool))
             typical[:, alike, part] = _measure(rising, inliers(rising))
-    return {
-        "columns": local.columns,
-        "agents": local.first_agent + places,
-        "own_file": local.own_file,
-        "sizes": sizes,
-        "left_out": local.left_out[places],
-        "gaps": local.gaps[places].sum(axis=0),
-        "notes": local.notes,
-        "skipped": local.skipped,
-        "unused": local.unused,
-        "every": every,
-        "inliers": None if np.array_equal(every[0], typical[0]) else typical,
-    }
+    return BlockStatistics(
+        columns=local.columns,
+        agents=local.first_agent + places,
+        own_file=local.own_file,
+        sizes=sizes,
+        left_out=local.left_out[places],
+        gaps=local.gaps[places].sum(axis=0),
+        notes=local.notes,
+        skipped=local.skipped,
+        unused=local.unused,
+        every=every,
+        inliers=None if np.array_equal(every[0], typical[0]) else typical,
+    )
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -94,12 +127,12 @@ def _combine(agents: Floats) -> Floats:
     return np.array([total, anchor + centre, squares, minima.min(axis=0), maxima.max(axis=0)])
 
 
-def pool(answers: list[Record], names: Sequence[str]) -> ColumnStatistics:
+def pool(answers: list[BlockStatistics], names: Sequence[str]) -> ColumnStatistics:
     """Pool the blocks' summaries. `names` are those of all agents."""
-    counts = np.concatenate([answer["sizes"] for answer in answers])
-    left_out = np.concatenate([answer["left_out"] for answer in answers])
+    counts = np.concatenate([answer.sizes for answer in answers])
+    left_out = np.concatenate([answer.left_out for answer in answers])
     columns = _common_columns(answers, names)
-    names = [names[agent] for answer in answers for agent in answer["agents"].tolist()]
+    names = [names[agent] for answer in answers for agent in answer.agents.tolist()]
     accounting, notes = pool_accounts(answers, columns)
     if not counts.any():
         gaps = accounting["gaps"]
@@ -108,7 +141,8 @@ def pool(answers: list[Record], names: Sequence[str]) -> ColumnStatistics:
             f"No rows remain, because each of the {left_out.sum():,} has a gap. Column {worst!r} "
             f"has the most, {gaps[worst]:,}. Leave it out of `columns`, or check `missing`."
         )
-    every, typical = (_moments(answers, key, len(columns)) for key in ("every", "inliers"))
+    every = _joined([a.every for a in answers], len(columns))
+    typical = _joined([a.every if a.inliers is None else a.inliers for a in answers], len(columns))
     count, mean, squares, minimum, maximum = pooled = _combine(every)
     for column in np.flatnonzero(~np.isfinite(squares)):
         value = max(minimum[column], maximum[column], key=abs)
@@ -116,7 +150,7 @@ def pool(answers: list[Record], names: Sequence[str]) -> ColumnStatistics:
             f"Column {columns[column]!r} holds {float(value)!r}, which is too large to square. "
             "Rescale the column, or list the value in `missing`."
         )
-    from_files = list(dict.fromkeys(note for answer in answers for note in answer["notes"]))
+    from_files = list(dict.fromkeys(note for answer in answers for note in answer.notes))
     if (more := len(from_files) - _FILE_NOTES_SHOWN) > 0:
         from_files[_FILE_NOTES_SHOWN:] = [f"There are {more:,} more such notes on the files."]
     notes += from_files + _agent_notes(counts, left_out, names)
@@ -125,15 +159,17 @@ def pool(answers: list[Record], names: Sequence[str]) -> ColumnStatistics:
     return ColumnStatistics(columns, counts, mean, variance, minimum, maximum, notes, accounting)
 
 
-def pool_accounts(answers: list[Record], columns: list[str]) -> tuple[Record, list[str]]:
+def pool_accounts(answers: Sequence[Account], columns: list[str]) -> tuple[Record, list[str]]:
     """What became of every line and column, stored or live: as values, and in sentences."""
-    used, left_out = (sum(int(a[key].sum()) for a in answers) for key in ("sizes", "left_out"))
-    totals = np.sum([[0] * len(columns), *(a["gaps"] for a in answers if a["left_out"].any())], 0)
+    used, left_out = np.sum([(a.sizes.sum(), a.left_out.sum()) for a in answers], axis=0).tolist()
+    totals = np.sum(
+        [np.zeros(len(columns), np.int64), *(a.gaps for a in answers if a.left_out.any())], 0
+    )
     gaps = dict(zip(columns, totals.tolist(), strict=True))
     # Blocks that share a table all report it, under one name.
-    tables = {name: lines for answer in answers for name, lines in answer["skipped"].items()}
+    tables = {name: lines for answer in answers for name, lines in answer.skipped.items()}
     lines = dict(sorted(sum(map(Counter, tables.values()), Counter[str]()).items()))
-    unused = {name: why for answer in answers for name, why in answer["unused"].items()}
+    unused = {name: why for answer in answers for name, why in answer.unused.items()}
 
     notes = [f"Rows used: {used:,}, with none left out."]
     if worst := (+Counter(gaps)).most_common():
@@ -153,17 +189,17 @@ def pool_accounts(answers: list[Record], columns: list[str]) -> tuple[Record, li
 
 def account(names: Sequence[str]) -> Inquiry[tuple[Record, list[str]]]:
     """The same for the stored rows of the agents that are present."""
-    answers = yield Ask("account")
-    if not any(answer["sizes"].any() for answer in answers):
+    answers = yield from ask(Describe())
+    if not any(answer.sizes.any() for answer in answers):
         return {"rows_used": 0}, ["Rows used: 0."]
     pooled = pool(answers, names)
     return pooled.accounting, pooled.notes
 
 
-def _common_columns(answers: list[Record], names: Sequence[str]) -> list[str]:
+def _common_columns(answers: list[BlockStatistics], names: Sequence[str]) -> list[str]:
     # A block of empty files cannot know which columns hold numbers.
-    having = (a for a in answers if a["sizes"].any() or a["left_out"].any())
-    known = [(names[int(answer["agents"][0])], answer["columns"]) for answer in having]
+    having = (a for a in answers if a.sizes.any() or a.left_out.any())
+    known = [(names[int(answer.agents[0])], answer.columns) for answer in having]
     if not known:
         raise InputError("The data has no rows for these agents. Check `data` and `agent_column`.")
     agent, columns = known[0]
@@ -177,8 +213,7 @@ def _common_columns(answers: list[Record], names: Sequence[str]) -> list[str]:
     return list(columns)
 
 
-def _moments(answers: list[Record], key: str, width: int) -> Floats:
-    parts = [answer["every"] if answer[key] is None else answer[key] for answer in answers]
+def _joined(parts: list[Floats], width: int) -> Floats:
     parts = [p if p[0].any() else np.tile(_NO_VALUES, (1, p.shape[1], width)) for p in parts]
     return np.concatenate(parts, axis=1)
 

@@ -21,14 +21,13 @@ from rootmesh.coordinator.daemon import Hooks, new_run, serve, stored_run
 from rootmesh.coordinator.gathering import Rules
 from rootmesh.coordinator.machine import Coordinator
 from rootmesh.data.networks.network import Network
-from rootmesh.data.tables.sources import is_piped
 from rootmesh.errors import InputError
 from rootmesh.launch import children, folders
 from rootmesh.launch.interrupts import stopping_on_signals
 from rootmesh.launch.split_input import sharing_input
 from rootmesh.node.daemon import Setup
 from rootmesh.node.options import Options
-from rootmesh.schema.scenario import PcaSettings, Scenario
+from rootmesh.schema.scenario import DataSettings, Scenario
 from rootmesh.text import say
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.descriptors import reserve_descriptors
@@ -107,7 +106,7 @@ class _Launch:
 
     def run(self) -> Result:
         scenario, ranks, key = self._scenario, self._checkpoints.charter.ranks, Key()
-        piped = isinstance(scenario.problem, PcaSettings) and is_piped(scenario.problem)
+        piped = isinstance(scenario.problem, DataSettings) and scenario.problem.piped
         reserve_descriptors((1 + 2 * piped) * ranks, f"{ranks:,} node processes")
         pickled = _pickled(scenario, piped)
         with Sockets(key) as sockets:

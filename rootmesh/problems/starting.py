@@ -4,30 +4,30 @@ from typing import Any
 
 import numpy as np
 
-from rootmesh.agents.orders import Record
 from rootmesh.arrays import Floats
 from rootmesh.errors import InputError
-from rootmesh.schema.scenario import Scenario
+from rootmesh.problems.base import Facts
+from rootmesh.schema.scenario import AlgorithmSettings
 
 
-def reset_point(scenario: Scenario, facts: Record) -> Floats:
-    dimension = facts["dimension"]
-    if scenario.algorithm.reset is None:
-        return np.asarray(facts.get("reset", np.zeros(dimension)))
-    point = _numbers(scenario.algorithm.reset, "reset").ravel()
+def reset_point(given: AlgorithmSettings, facts: Facts) -> Floats:
+    dimension = facts.dimension
+    if given.reset is None:
+        return np.zeros(dimension) if facts.reset is None else facts.reset
+    point = _numbers(given.reset, "reset").ravel()
     if len(point) != dimension:
         raise InputError(
             f"algorithm.reset has {len(point)} numbers, but an estimate has {dimension}."
         )
-    return np.asarray(point + facts.get("nudge", 0))
+    return point if facts.nudge is None else point + facts.nudge
 
 
-def start_points(scenario: Scenario, facts: Record, agents: int) -> Floats:
+def start_points(given: AlgorithmSettings, facts: Facts, agents: int) -> Floats:
     """A read-only row for each agent."""
-    shape = (agents, facts["dimension"])
-    if scenario.algorithm.start is None:
-        return np.broadcast_to(reset_point(scenario, facts), shape)
-    points = _numbers(scenario.algorithm.start, "start")
+    shape = (agents, facts.dimension)
+    if given.start is None:
+        return np.broadcast_to(reset_point(given, facts), shape)
+    points = _numbers(given.start, "start")
     if points.size not in (shape[1], agents * shape[1]) or (
         points.size != shape[1] and len(points) != agents
     ):
@@ -35,7 +35,8 @@ def start_points(scenario: Scenario, facts: Record, agents: int) -> Floats:
             f"algorithm.start must be one vector of {shape[1]} numbers, or one for each of the "
             f"{agents} agents. Its shape is {points.shape}."
         )
-    return np.broadcast_to(points.reshape(-1, shape[1]) + facts.get("nudge", 0), shape)
+    nudge = 0 if facts.nudge is None else facts.nudge
+    return np.broadcast_to(points.reshape(-1, shape[1]) + nudge, shape)
 
 
 def _numbers(value: Any, key: str) -> Floats:

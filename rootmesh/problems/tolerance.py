@@ -1,18 +1,13 @@
 """What counts as near enough to the solution, and how the agents stand against that."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry
-from rootmesh.arrays import Floats
-from rootmesh.control.review import deviations_from, norm
+from rootmesh.arrays import Floats, norm, ratio
 from rootmesh.errors import InputError
-from rootmesh.schema.scenario import Scenario
-
-if TYPE_CHECKING:
-    from rootmesh.problems.base import Assessment
+from rootmesh.queries.base import Inquiry, ask
+from rootmesh.queries.estimates import Deviations
 
 ERRORS = 2.0
 """The standard errors of the check that are added to a distance: 95% of its errors are less."""
@@ -34,21 +29,53 @@ class Tolerance:
 
     def along(self, direction: Floats) -> float:
         """The multiple of this direction that is just allowed in x."""
-        shares = _shares(np.abs(direction), self.by_coordinate(len(direction)))
+        shares = ratio(np.abs(direction), self.by_coordinate(len(direction)))
         return 1 / max(float(shares.max()), norm(direction) / self.radius, 1e-300)
 
 
-def given(scenario: Scenario, solution: Floats) -> Tolerance:
-    """The scenario's `within`, or else its `tolerance` as a share of max(1, ‖solution‖)."""
-    if scenario.within is None:
-        return Tolerance(radius=scenario.tolerance_in_force * max(1.0, norm(solution)))
-    within = np.atleast_1d(np.asarray(scenario.within, float))
-    if len(within) not in (1, len(solution)):
-        raise InputError(
-            f"`within` has {len(within):,} numbers, but an estimate has {len(solution):,}. "
-            "Give one for each, or one for all."
-        )
-    return Tolerance(coordinates=np.broadcast_to(within, solution.shape))
+@dataclass(frozen=True)
+class Wanted:
+    """What the scenario asks of the answer and of its check."""
+
+    tolerance: float
+    within: float | list[float] | None
+    by_default: bool
+    """Whether the scenario gives neither of the two."""
+    thorough: bool
+
+    def around(self, solution: Floats) -> Tolerance:
+        if self.within is None:
+            return Tolerance(radius=self.tolerance * max(1.0, norm(solution)))
+        within = np.atleast_1d(np.asarray(self.within, float))
+        if len(within) not in (1, len(solution)):
+            raise InputError(
+                f"`within` has {len(within):,} numbers, but an estimate has {len(solution):,}. "
+                "Give one for each, or one for all."
+            )
+        return Tolerance(coordinates=np.broadcast_to(within, solution.shape))
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Where the solution lies, going by a check that does not trust the run."""
+
+    solution: Floats | None
+    uncertainty: float = 0.0
+    """The standard error of `solution`."""
+    residual: float = 0.0
+    """The norm of the agents' mean observation at the centre."""
+    flaw: str | None = None
+    """Why this place cannot be an answer however near it is, and what to change."""
+    repelling: bool = False
+    tolerance: Tolerance | None = None
+    """By default, the scenario's."""
+    doubts: Floats | None = None
+    """The standard error of each coordinate, where that is known."""
+    equation_doubts: Floats | None = None
+    slack: Floats | float = 0.0
+    """What else each coordinate of `solution` may be off by. It is infinite along a flat set."""
+    noisy: bool = False
+    """Whether noise hides the slopes, so that `solution` is only a guess."""
 
 
 @dataclass(frozen=True)
@@ -69,34 +96,34 @@ class Standing:
 
 
 def standing(
-    found: "Assessment", errors: float = ERRORS, point: Floats | None = None
+    found: Assessment, errors: float = ERRORS, point: Floats | None = None
 ) -> Inquiry[Standing]:
     """Offsets are from `point`, by default the solution, plus `errors` standard errors."""
     assert found.solution is not None and found.tolerance is not None
     tolerance = found.tolerance
-    apart = yield from deviations_from(
-        found.solution if point is None else point, tolerance.jacobian
-    )
+    point = found.solution if point is None else point
+    apart = yield from ask(Deviations(point, tolerance.jacobian))
+    distance = float(apart.distance)
     doubts = found.uncertainty if found.doubts is None else found.doubts
     # A distance in all coordinates at once varies less than one coordinate does.
-    in_radius = max(found.uncertainty, ERRORS * found.uncertainty - apart.distance) / ERRORS
+    in_radius = max(found.uncertainty, ERRORS * found.uncertainty - distance) / ERRORS
     kinds = (
-        ("", apart.distance, in_radius if errors > 0 else found.uncertainty, tolerance.radius),
+        ("", distance, in_radius if errors > 0 else found.uncertainty, tolerance.radius),
         (" in coordinate {}", apart.coordinates, doubts, tolerance.coordinates),
         (" in equation {}", apart.equations, found.equation_doubts, tolerance.equations),
     )
     standings = []
     for where, offsets, doubt, limits in kinds:
-        if limits is not None and np.isfinite(limits).any():
+        if limits is not None and doubt is not None and np.isfinite(limits).any():
             offset, noise, limits = np.broadcast_arrays(
-                *np.atleast_1d(_shares(offsets, limits), _shares(doubt, limits), limits)
+                *np.atleast_1d(ratio(offsets, limits), ratio(doubt, limits), limits)
             )
             excess = offset + np.nan_to_num(errors * noise)
             worst = int(np.argmax(excess))
             named = where.format(worst) if len(excess) > 1 or "equation" in where else ""
             standings.append(
                 Standing(
-                    error=apart.distance,
+                    error=distance,
                     offset=float(offset[worst]),
                     noise=float(ERRORS * noise[worst]),
                     excess=float(excess[worst]),
@@ -105,10 +132,3 @@ def standing(
                 )
             )
     return max(standings, key=lambda one: one.excess)
-
-
-def _shares(sizes: Floats | float | None, limits: Floats | float) -> Floats:
-    assert sizes is not None
-    return np.where(
-        np.equal(sizes, 0), 0, np.nan_to_num(np.divide(sizes, limits), nan=np.inf, posinf=np.inf)
-    )

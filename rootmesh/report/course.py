@@ -6,9 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from rootmesh.arrays import Floats
+from rootmesh.arrays import Floats, norm
 from rootmesh.control.result import Result
-from rootmesh.control.review import norm
 from rootmesh.report import style
 from rootmesh.report.style import Plot
 from rootmesh.report.timeline import marks_key, over_slots

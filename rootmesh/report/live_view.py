@@ -17,8 +17,7 @@ import numpy as np
 from msgspec import structs
 
 from rootmesh import catalogue
-from rootmesh.agents.orders import Record
-from rootmesh.arrays import Floats, Ints
+from rootmesh.arrays import Floats, Ints, Record
 from rootmesh.control import trace
 from rootmesh.control.outcome import links_of
 from rootmesh.control.progress import Progress

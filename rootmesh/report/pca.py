@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from rootmesh.agents.orders import Record
+from rootmesh.arrays import Record
 from rootmesh.control.result import Result
 from rootmesh.report import style
 from rootmesh.report.style import Plot

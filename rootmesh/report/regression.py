@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
-from rootmesh.agents.orders import Record
+from rootmesh.arrays import Record
 from rootmesh.control.result import Result
 from rootmesh.problems.regression.model import Model
 from rootmesh.report import style

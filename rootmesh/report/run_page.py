@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from rootmesh.agents.orders import Record
+from rootmesh.arrays import Record
 from rootmesh.control.result import Result
 from rootmesh.report import course, network, page, pca, regression, summary, timeline
 from rootmesh.report.page import Section, Tone

@@ -7,17 +7,12 @@ import textwrap
 
 import numpy as np
 
+from rootmesh import catalogue
 from rootmesh.arrays import Floats
 from rootmesh.control.result import Result
 from rootmesh.text import counted, duration, printable, size, vector
 from rootmesh.topologies.names import lookalike_notes
 
-_PROBLEMS = {
-    "root": "Root finding",
-    "minimize": "Minimisation",
-    "pca": "PCA",
-    "regression": "Regression",
-}
 _WIDEST = 100
 
 
@@ -59,7 +54,8 @@ def title(result: Result) -> str:
 
 
 def run_title(problem: str, algorithm: str, agents: int, network: str) -> str:
-    return f"{_PROBLEMS[problem]} by {algorithm}, {counted(agents, 'agent')}, {network} network"
+    kind = catalogue.problem_class(problem).title
+    return f"{kind} by {algorithm}, {counted(agents, 'agent')}, {network} network"
 
 
 def facts(result: Result) -> dict[str, str]:

@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rootmesh.agents.orders import Record
-from rootmesh.arrays import Floats
+from rootmesh.arrays import Floats, Record
 from rootmesh.control.result import Result
 from rootmesh.report import style
 from rootmesh.report.style import Plot

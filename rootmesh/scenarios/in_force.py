@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from rootmesh import catalogue
-from rootmesh.agents.orders import Record
-from rootmesh.problems.base import Tuning
+from rootmesh.arrays import Record
+from rootmesh.problems.steering import Tuning
 from rootmesh.schema.scenario import Scenario
 from rootmesh.storage.tagged import tagged_fields
 

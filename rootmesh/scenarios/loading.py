@@ -4,12 +4,13 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
 from msgspec import inspect
 
+from rootmesh import catalogue
 from rootmesh.errors import InputError
 from rootmesh.schema.scenario import FORMAT, Scenario
 from rootmesh.schema.suggestions import did_you_mean
@@ -60,11 +61,25 @@ def build(tables: Mapping[str, Any], folder: str | Path) -> Scenario:
     tables = _plain(tables)
     if tables.get("format", FORMAT) != FORMAT:
         raise InputError(f"It has format {tables['format']!r}, but this release reads {FORMAT}.")
-    tables = _fitted(tables, inspect.type_info(Scenario), "")
+    shape = _shape_for(tables.get("problem"))
+    tables = _fitted(tables, inspect.type_info(shape), "")
     try:
-        return msgspec.convert(tables | {"folder": str(Path(folder).absolute())}, Scenario)
+        checked = msgspec.convert(tables | {"folder": str(Path(folder).absolute())}, shape)
+        return Scenario(**msgspec.structs.asdict(checked))
     except msgspec.ValidationError as error:
         raise InputError(_reworded(str(error))) from error
+
+
+def _shape_for(problem: object) -> type[Scenario]:
+    """A scenario with this kind's own `[problem]` table. Other kinds are not imported."""
+    if not isinstance(problem, dict):
+        return Scenario
+    if "kind" not in problem:
+        raise InputError(f"problem needs a kind. {_suggestion('', catalogue.PROBLEMS)}")
+    kind = _fitted(problem["kind"], inspect.LiteralType(tuple(catalogue.PROBLEMS)), "problem.kind")
+    table = catalogue.problem_class(kind).settings_type
+    shape = msgspec.defstruct("Scenario", [("problem", table)], bases=(Scenario,), kw_only=True)
+    return cast(type[Scenario], shape)
 
 
 def vary(scenario: Scenario, changes: Mapping[str, Any]) -> Scenario:

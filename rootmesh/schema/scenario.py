@@ -1,7 +1,7 @@
 """The settings of a run, as the tables of a scenario file hold them."""
 
 import sys
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -36,21 +36,13 @@ class Bound(Table):
     growth: Annotated[float, Meta(gt=1, le=_LARGEST)] = 2.0
 
 
-class FunctionSettings(Table, tag_field="kind"):
-    function: Any
-    dimension: Annotated[int, Meta(ge=1, le=limits.DIMENSION)]
-    vectorized: bool = False
+class ProblemSettings(Table, tag_field="kind"):
+    """The `[problem]` table. Each kind of problem has a subclass, tagged with its name."""
+
+    default_tolerance: ClassVar[float] = 0.03
 
 
-class RootSettings(FunctionSettings, tag="root"):
-    pass
-
-
-class MinimizeSettings(FunctionSettings, tag="minimize"):
-    perturbation: Decay | None = None
-
-
-class DataSettings(Table, tag_field="kind"):
+class DataSettings(ProblemSettings):
     data: Any = None
     agent_column: str | None = None
     split: Literal["random", "sorted"] = "random"
@@ -61,22 +53,20 @@ class DataSettings(Table, tag_field="kind"):
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
 
+    @property
+    def targets(self) -> list[str]:
+        """The columns that a model predicts."""
+        return []
 
-class PcaSettings(DataSettings, tag="pca"):
-    covariance: Any = None
-    components: Count = 1
-    standardize: bool = False
-    batch: Annotated[int, Meta(ge=1, le=limits.BATCH)] | None = None
-    follow: bool = False
+    @property
+    def growing(self) -> bool:
+        """Whether files are read as they grow, and may not exist yet."""
+        return False
 
-
-class RegressionSettings(DataSettings, tag="regression", kw_only=True):
-    target: str | list[str]
-    features: Literal["wavelet", "linear"] = "wavelet"
-    wavelet: str = "mexican-hat"
-    levels: Count | None = None
-    ridge: NonNegative | None = None
-    holdout: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    @property
+    def piped(self) -> bool:
+        """Whether rows are taken from standard input as they come."""
+        return False
 
 
 class NetworkSettings(Table):
@@ -150,7 +140,7 @@ class Crash(Fault, tag="crash"):
 class Scenario(Table, kw_only=True):
     """Everything that fixes a run's answer. `rootmesh.load` and `rootmesh.scenario` make one."""
 
-    problem: RootSettings | MinimizeSettings | PcaSettings | RegressionSettings
+    problem: ProblemSettings
     network: NetworkSettings
     algorithm: AlgorithmSettings = field(default_factory=AlgorithmSettings)
     faults: list[Loss | Delay | Partition | Crash] = []
@@ -175,4 +165,4 @@ class Scenario(Table, kw_only=True):
 
     @property
     def tolerance_in_force(self) -> float:
-        return self.tolerance or (1e-6 if self.kind == "regression" else 0.03)
+        return self.tolerance or self.problem.default_tolerance

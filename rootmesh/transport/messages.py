@@ -5,12 +5,14 @@ and a `Hello` makes the coordinator repeat whatever is current.
 """
 
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+import msgspec
+from msgspec import Meta, Struct, structs
 
 from rootmesh.agents.block import Position
-from rootmesh.agents.orders import Ask, Record, Rewire, Window
+from rootmesh.agents.orders import Reply
+from rootmesh.queries.base import Order
 from rootmesh.schema import limits
 from rootmesh.transport.software import Software
 
@@ -57,7 +59,7 @@ class Hello(Message, frozen=True):
 class Answer(Message, frozen=True):
     term: Whole
     number: Whole
-    record: Record
+    reply: Reply
     missed: Whole
     dropped: Whole
     """Both count from when the process joined the run."""
@@ -111,7 +113,7 @@ class Directory(Message, frozen=True):
     peers: list[tuple[Whole, str]]
 
 
-class Save(Message, frozen=True):
+class Save(Order[None], frozen=True):
     """Write the block's state. Generations alternate, so one is always whole on every node."""
 
     generation: Literal[0, 1]
@@ -121,7 +123,14 @@ class Command(Message, frozen=True):
     term: Whole
     number: Whole
     directory: Whole
-    order: Ask | Rewire | Window | Save
+    kind: str
+    order: Any
+    """An `Order` of that kind. The wire gives it as plain values, which `__post_init__` checks."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in Order.by_name:
+            raise ValueError("an unknown kind of order")
+        structs.force_setattr(self, "order", msgspec.convert(self.order, Order.by_name[self.kind]))
 
 
 Outcome = Literal["finished", "stopped", "refused", "bad input", "failed"]

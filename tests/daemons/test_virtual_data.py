@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from cases import eigenvectors, errors_up_to_sign
 from daemons.world import HUB, World
-from regression.fits import least_squares, plane
+from fits import least_squares, plane
 
 import rootmesh
 from rootmesh.errors import InputError

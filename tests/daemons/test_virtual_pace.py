@@ -8,8 +8,10 @@ from daemons import problems
 from daemons.world import World
 
 import rootmesh
-from rootmesh.agents.orders import Ask
+from rootmesh.agents.orders import Summarize
 from rootmesh.coordinator.actions import Send
+from rootmesh.queries.base import Query
+from rootmesh.queries.estimates import Spread
 from rootmesh.transport import wire
 from rootmesh.transport.messages import Command
 
@@ -32,15 +34,15 @@ def test_an_agent_observes_once_a_slot_and_before_its_neighbours_are_heard():
     problems.assert_same(world.finish(), rootmesh.simulate(world.scenario))
 
 
-@pytest.mark.parametrize(("ranks", "asked"), [(4, set()), (2, {"spread"})])
+@pytest.mark.parametrize(("ranks", "asked"), [(4, set()), (2, {Spread})])
 def test_a_review_asks_only_what_the_end_of_a_window_cannot_tell(ranks, asked):
     world, topics = World(problems.scenario(agents=4), ranks), set()
 
     def record(process, action):
         if isinstance(action, Send) and 0 < world.slot < world.scenario.slots:
             message = wire.decode_from_coordinator(action.frame)
-            if isinstance(message, Command) and isinstance(message.order, Ask):
-                topics.add(message.order.topic)
+            if isinstance(message, Command) and isinstance(message.order, Query | Summarize):
+                topics.add(type(message.order))
 
     world.strikes = record
     world.start_all()

@@ -25,9 +25,10 @@ from rootmesh.coordinator.checkpoints import difference, run_settings
 from rootmesh.data.statistics import pool, summarise
 from rootmesh.data.tables import stacking, tables, text
 from rootmesh.errors import InputError
+from rootmesh.problems.pca.settings import PcaSettings
 from rootmesh.problems.regression import inputs as queries
 from rootmesh.schema import limits
-from rootmesh.schema.scenario import DataSettings, NetworkSettings, PcaSettings, Scenario
+from rootmesh.schema.scenario import DataSettings, NetworkSettings, Scenario
 from rootmesh.storage.packing import pack
 
 ROWS = np.random.default_rng(0).normal(size=(60, 3)).round(2)
@@ -316,7 +317,7 @@ def test_checkpoints_faults_and_nodes_may_spell_an_accent_either_way(form, monke
     crash = {"kind": "crash", "agents": spelled[1:], "first": 5}
     problem = {"kind": "pca", "data": "*.csv"}
     given = rootmesh.scenario(problem=problem, network={"kind": "ring"}, faults=[crash])
-    assert crashes(given, names)[0].agents.tolist() == [1, 2]
+    assert crashes(given.faults, names)[0].agents.tolist() == [1, 2]
 
     now = run_settings(given, names)
     stored = now | {"network.agents": f"3 (names {zlib.crc32(pack(spelled)):08x})"}

@@ -6,7 +6,8 @@ from reading import agent_names
 
 from rootmesh.data.live.feeds import Feed, open_feeds
 from rootmesh.errors import InputError
-from rootmesh.schema.scenario import NetworkSettings, PcaSettings, Scenario
+from rootmesh.problems.pca.settings import PcaSettings
+from rootmesh.schema.scenario import NetworkSettings, Scenario
 from rootmesh.storage.packing import pack, unpack
 
 

@@ -7,7 +7,8 @@ import pytest
 from reading import agent_names, rows_for
 
 from rootmesh.errors import InputError
-from rootmesh.schema.scenario import NetworkSettings, PcaSettings, Scenario
+from rootmesh.problems.pca.settings import PcaSettings
+from rootmesh.schema.scenario import NetworkSettings, Scenario
 
 
 def scenario(folder=".", agents=None, seed=0, **keys):

@@ -7,7 +7,8 @@ from reading import agent_names, read_columns, rows_for
 
 from rootmesh.data.networks.rows import read_cells, read_links
 from rootmesh.data.statistics import pool, summarise
-from rootmesh.schema.scenario import NetworkSettings, PcaSettings, Scenario
+from rootmesh.problems.pca.settings import PcaSettings
+from rootmesh.schema.scenario import NetworkSettings, Scenario
 
 INTEL = ["date", "time", "epoch", "mote", "temperature", "humidity", "light", "voltage"]
 

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from rootmesh.agents.orders import Record
 from rootmesh.data.local_rows import LocalRows
-from rootmesh.data.statistics import pool, summarise
+from rootmesh.data.statistics import BlockStatistics, pool, summarise
 from rootmesh.errors import InputError
 from rootmesh.storage.packing import pack, unpack
 
@@ -16,7 +15,7 @@ def answer(rows, columns="xyz", first=0):
     gaps = np.zeros((len(rows), rows[0].shape[1]), int)
     local = LocalRows(list(columns)[: gaps.shape[1]], rows, np.zeros(len(rows), int), gaps)
     local = msgspec.structs.replace(local, first_agent=first)
-    return unpack(pack(summarise(local)), Record)
+    return unpack(pack(summarise(local)), BlockStatistics)
 
 
 def statistics(rows, cuts=()):

@@ -74,8 +74,8 @@ def test_a_partition_cuts_both_ways_from_its_first_slot_to_its_last():
 
 def test_names_become_numbers(scenario):
     faulty = scenario(faults=[Crash(agents=[30], first=5), Loss(probability=1, senders=["30", 10])])
-    (outage,) = crashes(faulty, ["10", "20", "30"])
-    (loss,) = link_troubles(faulty, ["10", "20", "30"])
+    (outage,) = crashes(faulty.faults, ["10", "20", "30"])
+    (loss,) = link_troubles(faulty.faults, ["10", "20", "30"])
     assert (outage.agents.tolist(), outage.first, outage.last) == ([2], 5, None)
     assert (loss.senders.tolist(), loss.receivers) == ([0, 2], None)
 
@@ -93,7 +93,7 @@ def test_names_become_numbers(scenario):
 def test_bad_faults_are_refused(scenario, fault, message):
     resolve = crashes if isinstance(fault, Crash) else link_troubles
     with pytest.raises(InputError, match=message):
-        resolve(scenario(faults=[fault]), Numbered(4))
+        resolve(scenario(faults=[fault]).faults, Numbered(4))
 
 
 def test_nodes_get_faults_and_weights_without_heavy_libraries():

@@ -1,13 +1,12 @@
 """Live rows for agents, from growing files or standard input."""
 
-import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from rootmesh.agents.orders import Record
-from rootmesh.arrays import Floats, Ints
+from rootmesh.arrays import Floats, Ints, Record
 from rootmesh.data.live.live_table import LiveTable
 from rootmesh.data.tables import dealing
 from rootmesh.data.tables.sources import STANDARD_INPUT, find_sources, is_piped, own_sources
@@ -52,12 +51,16 @@ class Feed:
                     f"needs in {seconds:g} seconds. Check that the writer is running and flushes "
                     "each line."
                 )
-            threading.Event().wait(_POLL_SECONDS)
+            self.wait()
             parts += self._deal()
         if table.stream.closed and not table.columns:
             raise InputError(f"{table.origin} ended before its first row.")
         none = [np.empty((0, len(table.columns)))] * len(self._span)
         return [np.concatenate(shares) for shares in zip(none, *parts, strict=True)]
+
+    def wait(self) -> None:
+        """Give the writer time to add rows."""
+        time.sleep(_POLL_SECONDS)
 
     def _deal(self) -> list[list[Floats]]:
         """Each agent's share of each piece that has come."""

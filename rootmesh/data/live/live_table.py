@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from rootmesh.agents.orders import Record
+from rootmesh.arrays import Record
 from rootmesh.data.live.streams import Place, open_stream
 from rootmesh.data.tables.choice import unused_columns, used_columns, wanted_names
 from rootmesh.data.tables.columns import Table

@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from rootmesh.errors import InputError
-from rootmesh.schema.scenario import DataSettings, PcaSettings, Scenario
+from rootmesh.schema.scenario import DataSettings
 from rootmesh.topologies.names import a_few, composed, ordered
 
 STANDARD_INPUT = "-"
@@ -18,11 +18,6 @@ _TABLES = {".csv", ".tsv", ".txt", ".dat", ".log", ".xlsx", ".parquet"} | _COMPR
 
 class NotVisibleError(InputError):
     """The data's files are not on this machine."""
-
-
-def is_followed(scenario: Scenario) -> bool:
-    settings = scenario.problem
-    return isinstance(settings, PcaSettings) and (settings.follow or is_piped(settings))
 
 
 def is_piped(settings: DataSettings) -> bool:
@@ -35,7 +30,7 @@ def find_sources(settings: DataSettings, scenario_folder: str) -> object:
     if data is None:
         raise InputError("[problem] has no `data`. Name a file there, or give the node --data.")
     if isinstance(data, str | os.PathLike):
-        awaited = isinstance(settings, PcaSettings) and settings.follow
+        awaited = settings.growing
         return _find_files(folder, os.fspath(data), awaited)
     if getattr(data, "ndim", None) == 3:
         data = list(data)

@@ -1,25 +1,31 @@
 """The conductor's half of `pca`."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+from msgspec.structs import replace
 
-from rootmesh.agents.orders import Ask, Inquiry, Record
-from rootmesh.arrays import Floats
-from rootmesh.control.review import norm
+from rootmesh.arrays import Floats, Record, norm, rounded
 from rootmesh.data import statistics
 from rootmesh.data.duplicates import refuse_duplicates
-from rootmesh.data.tables.sources import is_followed, is_piped
+from rootmesh.data.statistics import Describe
 from rootmesh.errors import InputError
-from rootmesh.problems.base import Assessment, Conclusion, Problem, Situation, Tuning, rounded
+from rootmesh.problems.base import Conclusion, Problem, Run, Situation
 from rootmesh.problems.draws import Draws, Occasion, Purpose
-from rootmesh.problems.pca import live as pca_live
+from rootmesh.problems.pca.local import LocalPca
+from rootmesh.problems.pca.queries import (
+    Ended,
+    Header,
+    Moments,
+    MostRemaining,
+    Products,
+    Remaining,
+    live_account,
+)
 from rootmesh.problems.pca.rows import covariance_factor
+from rootmesh.problems.pca.settings import PcaFacts, PcaSettings
 from rootmesh.problems.pca.spectrum import Spectrum, measure_spectrum
-from rootmesh.schema.scenario import PcaSettings, Scenario
-
-if TYPE_CHECKING:
-    from rootmesh.data.networks.network import Network
+from rootmesh.problems.steering import Tuning
+from rootmesh.problems.tolerance import Assessment
+from rootmesh.queries.base import Inquiry, ask
 
 _NUDGE = 0.01
 _SAFETY = 0.4
@@ -30,77 +36,83 @@ _RECENCY = 3.0
 _LOADINGS_SHOWN = 6
 
 
-class PcaProblem(Problem):
+class PcaProblem(Problem[PcaSettings, PcaFacts]):
+    title = "PCA"
+    settings_type, local_type, facts_type = PcaSettings, LocalPca, PcaFacts
     if_stalled = "They may sit on a lesser eigenvector, or two eigenvalues may be nearly equal."
 
-    def __init__(self, scenario: Scenario, network: "Network") -> None:
-        super().__init__(scenario, network)
-        assert isinstance(scenario.problem, PcaSettings)
-        self._settings = settings = scenario.problem
-        self._draws = Draws(scenario.seed)
-        self.live = is_followed(scenario)
+    def __init__(self, settings: PcaSettings, run: Run) -> None:
+        super().__init__(settings, run)
+        self._draws, self.live = Draws(run.seed), settings.growing or settings.piped
         if settings.covariance is not None and (settings.data is not None or settings.follow):
             raise InputError("A pca problem takes either data or a covariance, not both.")
         if self.live and settings.batch:
             raise InputError("Followed data uses all rows so far in each slot: leave out `batch`.")
 
-    def survey(self) -> Inquiry[Record]:
-        settings = self._settings
-        facts: Record = {"notes": []}
-        if settings.covariance is not None:
-            count = len(covariance_factor(settings.covariance, settings.standardize))
-            facts["columns"] = settings.columns or [str(n) for n in range(1, count + 1)]
-            facts["alike"] = True
-            if len(facts["columns"]) != count:
-                raise InputError(f"problem.columns must name the covariance's {count} columns.")
-        else:
-            answers = yield Ask("census")
-            if self.live:
-                facts["columns"] = _followed_columns(answers)
-            else:
-                pooled = statistics.pool(answers, self.network.names)
-                facts = {"columns": pooled.columns, "notes": pooled.notes}
-            yield from refuse_duplicates(answers, self.network.names)
-        shape = (settings.components, len(facts["columns"]))
+    def survey(self) -> Inquiry[PcaFacts]:
+        settings = self.settings
+        columns, notes = yield from self._columns()
+        shape = (settings.components, len(columns))
         if shape[0] > shape[1]:
             raise InputError(f"{shape[1]} columns do not have {shape[0]} components.")
         random = self._rng(0).standard_normal(shape)
-        reset = _orthonormal(random)
-        if self.scenario.algorithm.step is None:
-            # A start with no part along the leading eigenvector could never gain one.
-            facts["nudge"] = _NUDGE * reset.ravel()
-        else:
-            reset = _orthonormal(np.vstack([np.ones(shape[1]), random[1:]]))
-        facts |= {"dimension": reset.size, "reset": reset.ravel()}
-        facts = yield from self.refresh(facts)
-        if not self.live and "weights" in facts and not facts["weights"].any():
+        # A start with no part along the leading eigenvector could never gain one.
+        reset = _orthonormal(random).ravel()
+        nudge: Floats | None = _NUDGE * reset
+        if self.run.algorithm.step is not None:
+            reset, nudge = _orthonormal(np.vstack([np.ones(shape[1]), random[1:]])).ravel(), None
+        alike = settings.covariance is not None
+        facts = yield from self.refresh(
+            PcaFacts(
+                dimension=reset.size,
+                reset=reset,
+                nudge=nudge,
+                alike=alike,
+                columns=columns,
+                notes=notes,
+            )
+        )
+        if not self.live and len(facts.weights) and not facts.weights.any():
             raise InputError("Every column is constant, so there is no principal component.")
         return facts
 
-    def refresh(self, facts: Record) -> Inquiry[Record]:
+    def _columns(self) -> Inquiry[tuple[list[str], list[str]]]:
+        """Their names, and notes on the data."""
+        settings, names = self.settings, self.run.names
+        if settings.covariance is not None:
+            count = len(covariance_factor(settings.covariance, settings.standardize))
+            if settings.columns and len(settings.columns) != count:
+                raise InputError(f"problem.columns must name the covariance's {count} columns.")
+            return settings.columns or [str(n) for n in range(1, count + 1)], []
+        if self.live:
+            headers = yield from ask(Header())
+            if len({tuple(map(str.casefold, columns)) for columns, _ in headers}) > 1:
+                raise InputError(
+                    "The followed files have different columns. List them in `columns`."
+                )
+            yield from refuse_duplicates([own for _, own in headers], names)
+            return headers[0][0], []
+        answers = yield from ask(Describe())
+        pooled = statistics.pool(answers, names)
+        yield from refuse_duplicates([answer.own_file for answer in answers], names)
+        return pooled.columns, pooled.notes
+
+    def refresh(self, facts: PcaFacts) -> Inquiry[PcaFacts]:
         """Centre and scale by the rows of the present agents."""
-        if self._settings.covariance is not None:
+        if self.settings.covariance is not None:
             return facts
-        answers = [answer for answer in (yield Ask("moments")) if answer["counts"].any()]
-        if not answers:
+        if not (answers := [answer for answer in (yield from ask(Moments())) if answer[0].any()]):
             return facts
-        counts, means, squares = (
-            np.concatenate([answer[key] for answer in answers])
-            for key in ("counts", "means", "squares")
-        )
+        counts, means, squares = map(np.concatenate, zip(*answers, strict=True))
         rows = counts.sum()
         mean = (counts[:, None] * means).sum(axis=0) / rows
         deviation = np.sqrt((squares + counts[:, None] * (means - mean) ** 2).sum(axis=0) / rows)
         varies = deviation > 1e-13 * np.abs(mean)
-        scale = np.where(varies & self._settings.standardize, deviation, 1)
-        return facts | {
-            "mean": mean,
-            "weights": varies / scale,
-            "rows": int(rows),
-            "rows_per_agent": float(rows / len(self.network.names)),
-        }
+        scale = np.where(varies & self.settings.standardize, deviation, 1)
+        each = float(rows / len(self.run.names))
+        return replace(facts, mean=mean, weights=varies / scale, rows_per_agent=each)
 
-    def assess(self, facts: Record, situation: Situation, effort: int) -> Inquiry[Assessment]:
+    def assess(self, facts: PcaFacts, situation: Situation, effort: int) -> Inquiry[Assessment]:
         components = self._components(situation)
         spectrum = yield from self._spectrum(situation)
         wanted = range(len(components))
@@ -114,18 +126,20 @@ class PcaProblem(Problem):
         elif any(map(spectrum.blurred, wanted)):
             flaw = (
                 "The first component is so large that rounding hides the order of the later ones. "
-                "Look for wild readings, standardize, or ask for fewer components."
+                "Look for outliers, standardize, or ask for fewer components."
             )
-        elif is_piped(self._settings) and not self.scenario.slots:
-            ended = all(answer["ended"] for answer in (yield Ask("ended")))
+        elif self.settings.piped and self.run.open_ended:
+            ended = all((yield from ask(Ended())))
             flaw = None if ended else "Standard input is still open. Close it, or set `slots`."
         return Assessment(spectrum.nearest(components).ravel(), uncertainty, residual, flaw)
 
-    def tune(self, facts: Record, situation: Situation, last: Tuning | None) -> Inquiry[Tuning]:
+    def tune(self, facts: PcaFacts, situation: Situation) -> Inquiry[Tuning]:
         """Divide each component's step by the variance left for it, so that units drop out."""
         components = self._components(situation)
         spectrum = yield from self._spectrum(situation)
-        variance, remaining, largest = yield from self._remaining(components, situation)
+        apart = _orthonormal(components)
+        variance, remaining = (v / situation.present for v in (yield from ask(Remaining(apart))))
+        largest = yield from ask(MostRemaining(apart))
         # An agent that is off the earlier components does not take them out in full.
         leak = remaining[0] * min(1.0, situation.disagreement) ** 2 + spectrum.rounding
         leak = leak * (np.arange(len(components)) > 0)
@@ -144,7 +158,7 @@ class PcaProblem(Problem):
             recency=_RECENCY,
         )
 
-    def conclude(self, facts: Record, situation: Situation) -> Inquiry[Conclusion]:
+    def conclude(self, facts: PcaFacts, situation: Situation) -> Inquiry[Conclusion]:
         components = self._components(situation)
         largest = np.take_along_axis(components, np.abs(components).argmax(1)[:, None], 1)
         signs = np.where(largest < 0, -1.0, 1.0)
@@ -152,32 +166,31 @@ class PcaProblem(Problem):
         loadings = signs * components / np.where(lengths > 0, lengths, 1)
         # Each counts only what it adds to those before it, which matters if they are unfinished.
         apart = _orthonormal(loadings)
-        answers = yield Ask("products", {"vectors": apart})
-        images = np.sum([answer["products"] for answer in answers], axis=0) / situation.present
+        images = (yield from ask(Products(apart))) / situation.present
         variances = np.einsum("ij,ij->i", images, apart)
-        total = (yield from self._remaining(components, situation))[0]
+        total = (yield from ask(Remaining(apart))).whole / situation.present
         ratios = variances / (total or 1)
-        if "rows_per_agent" in facts:  # Rows are weighted as though every agent were present.
-            variances *= situation.present / len(self.network.names)
+        if facts.rows_per_agent:  # Rows are weighted as though every agent were present.
+            variances *= situation.present / len(self.run.names)
         notes = [
-            _described(n, *pair, facts["columns"])
+            _described(n, *pair, facts.columns)
             for n, pair in enumerate(zip(ratios, loadings, strict=True), 1)
         ]
-        details = {
-            "columns": facts["columns"],
+        details: Record = {
+            "columns": facts.columns,
             "components": loadings.tolist(),
             "explained_variance": variances.tolist(),
             "explained_variance_ratio": ratios.tolist(),
         }
-        if self._settings.covariance is None:
-            account = pca_live.account() if self.live else statistics.account(self.network.names)
+        if self.settings.covariance is None:
+            account = live_account() if self.live else statistics.account(self.run.names)
             details["data"], data_notes = yield from account
             notes += data_notes
         orientation = np.repeat(signs, components.shape[1])
         return Conclusion(details, notes, orientation)
 
     def _components(self, situation: Situation) -> Floats:
-        return situation.centre.reshape(self._settings.components, -1)
+        return situation.centre.reshape(self.settings.components, -1)
 
     def _rng(self, slot: int) -> np.random.Generator:
         return self._draws.stream(Occasion(Purpose.SETUP, slot))
@@ -186,29 +199,11 @@ class PcaProblem(Problem):
         rng = self._rng(situation.slot + 1)
         return (yield from measure_spectrum(self._components(situation), situation.present, rng))
 
-    def _remaining(
-        self, components: Floats, situation: Situation
-    ) -> Inquiry[tuple[float, Floats, Floats]]:
-        """The total variance, and that left for each component: its mean, and the most anywhere."""
-        answers = yield Ask("remaining", {"vectors": _orthonormal(components)})
-        variance, sizes = (
-            np.sum([answer[key] for answer in answers], axis=0) / situation.present
-            for key in ("variance", "sizes")
-        )
-        return float(variance), sizes, np.max([answer["largest"] for answer in answers], axis=0)
-
 
 def _orthonormal(rows: Floats) -> Floats:
     """Gram-Schmidt: each row keeps its direction, less those before it."""
     basis, triangle = np.linalg.qr(rows.T)
     return np.asarray((basis * np.where(triangle.diagonal() < 0, -1, 1)).T)
-
-
-def _followed_columns(answers: list[Record]) -> list[str]:
-    headers = {tuple(name.casefold() for name in answer["columns"]) for answer in answers}
-    if len(headers) > 1:
-        raise InputError("The followed files have different columns. List them in `columns`.")
-    return list(answers[0]["columns"])
 
 
 def _described(number: int, ratio: float, loadings: Floats, columns: list[str]) -> str:

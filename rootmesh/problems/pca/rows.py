@@ -1,22 +1,20 @@
 """Where PCA's rows come from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
-from rootmesh.agents.orders import Record
-from rootmesh.arrays import Floats, Ints
-from rootmesh.data.duplicates import row_sums
+from rootmesh.arrays import Floats, Ints, Record
 from rootmesh.data.local_rows import load_rows, refuse_changed
-from rootmesh.data.statistics import summarise
 from rootmesh.errors import InputError
+from rootmesh.problems.base import Run
 from rootmesh.problems.draws import Draws, Occasion, Purpose, RowGenerator
 from rootmesh.problems.pca.covariances import Covariances, Factors, Matrices
+from rootmesh.problems.pca.settings import PcaFacts, PcaSettings
 from rootmesh.schema import limits
-from rootmesh.schema.scenario import PcaSettings, Scenario
 
 _PIECE_FLOATS = 1 << 20
 """Batches are drawn in pieces of at most this size."""
@@ -25,7 +23,7 @@ _PIECE_FLOATS = 1 << 20
 class Rows(ABC):
     """Rows come centred, scaled and weighted, so that UᵀU averages to the pooled covariance."""
 
-    def prepare(self, facts: Record) -> None:  # noqa: B027
+    def prepare(self, facts: PcaFacts) -> None:  # noqa: B027
         """Take in the pooled mean and scale."""
 
     def save(self) -> Record:
@@ -128,7 +126,7 @@ class HeldRows(Rows):
     """
 
     def __init__(self) -> None:
-        self._facts: Record = {}
+        self._facts: PcaFacts
         self._covariances: Covariances | None = None
         self._total: tuple[Ints, Covariances] | None = None
 
@@ -144,26 +142,27 @@ class HeldRows(Rows):
             self._covariances = self._total = None
 
     @abstractmethod
-    def answer(self, topic: str, present: Ints) -> Record:
-        """Answer a question about where the rows came from."""
+    def to_compare(self) -> tuple[dict[int, Floats], bool]:
+        """Each agent's rows, and whether they are all one file."""
 
-    def moments(self) -> Record:
+    def moments(self) -> tuple[Ints, Floats, Floats]:
+        """Each agent's count of rows, their mean, and their squared distances from it."""
         stacks = self._stacked()
         means = stacks[:, 0, 1:] / np.where(self._counts > 0, stacks[:, 0, 0], 1)[:, None]
-        return {"counts": self._counts, "means": means, "squares": (stacks[:, 1:, 1:] ** 2).sum(1)}
+        return self._counts, means, (stacks[:, 1:, 1:] ** 2).sum(1)
 
-    def prepare(self, facts: Record) -> None:
+    def prepare(self, facts: PcaFacts) -> None:
         self._facts = facts
         self._covariances = self._total = None
 
     def covariances(self) -> Covariances:
         if self._covariances is None:
-            facts, columns = self._facts, len(self._facts["mean"])
+            facts, columns = self._facts, len(self._facts.mean)
             # Form and depth follow from the facts, so that packing does not change the rounding.
-            square = 2 * facts["rows_per_agent"] >= columns
+            square = 2 * facts.rows_per_agent >= columns
             stacks = self._stacked(columns + 1 if square else 1)
-            rows = stacks[:, :, 1:] - stacks[:, :, :1] * facts["mean"]
-            rows *= facts["weights"] / np.sqrt(facts["rows_per_agent"])
+            rows = stacks[:, :, 1:] - stacks[:, :, :1] * facts.mean
+            rows *= facts.weights / np.sqrt(facts.rows_per_agent)
             self._covariances = (
                 Matrices(rows.transpose(0, 2, 1) @ rows) if square else Factors(rows)
             )
@@ -186,25 +185,17 @@ class StoredRows(HeldRows):
     """Tables that are read once. With `batch`, each slot draws that many of an agent's rows."""
 
     def __init__(
-        self,
-        scenario: Scenario,
-        names: Sequence[str],
-        span: range,
-        own_data: str | None,
-        draws: Draws,
+        self, settings: PcaSettings, run: Run, span: range, own_data: str | None, draws: Draws
     ) -> None:
-        assert isinstance(scenario.problem, PcaSettings)
         super().__init__()
-        self._scenario, self._names, self._span, self._own_data = scenario, names, span, own_data
-        batch = scenario.problem.batch
-        self._batches = Batches(batch, span, draws) if batch else None
-        self._settings = scenario.problem
-        self._load(self._settings)
+        self._settings, self._run, self._span, self._own_data = settings, run, span, own_data
+        self._batches = Batches(settings.batch, span, draws) if settings.batch else None
+        self._load(settings)
 
     def _load(self, settings: PcaSettings) -> None:
-        folder, seed = self._scenario.folder, self._scenario.seed
-        local = load_rows(settings, folder, seed, self._names, self._span, self._own_data)
-        self._local, self._fingerprints = local, local.fingerprints()
+        run = self._run
+        local = load_rows(settings, run.folder, run.seed, run.names, self._span, self._own_data)
+        self.local, self._fingerprints = local, local.fingerprints()
         self.clear(len(self._span), len(local.columns))
         for agent, rows in enumerate(local.rows):
             self.absorb(agent, rows)
@@ -213,22 +204,20 @@ class StoredRows(HeldRows):
         self._rows = np.concatenate([*local.rows, spare]) if self._batches else spare
         self._firsts = np.cumsum(self._counts) - self._counts
 
-    def prepare(self, facts: Record) -> None:
-        if not self._facts and self._local.columns != facts["columns"]:
+    def prepare(self, facts: PcaFacts) -> None:
+        if not hasattr(self, "_facts") and self.local.columns != facts.columns:
             # The file of a node that joins late may have other columns by now.
-            self._load(structs.replace(self._settings, columns=facts["columns"]))
+            self._load(structs.replace(self._settings, columns=facts.columns))
         super().prepare(facts)
 
     def save(self) -> Record:
         return {"fingerprints": self._fingerprints}
 
     def restore(self, saved: Record) -> None:
-        refuse_changed(saved, self._fingerprints, self._names, self._span)
+        refuse_changed(saved, self._fingerprints, self._run.names, self._span)
 
-    def answer(self, topic: str, present: Ints) -> Record:
-        if topic == "row sums":
-            return row_sums(self._local.rows, self._span, self._local.own_file)
-        return summarise(self._local, present if topic == "account" else None)
+    def to_compare(self) -> tuple[dict[int, Floats], bool]:
+        return dict(zip(self._span, self.local.rows, strict=True)), self.local.own_file
 
     def times(self, vectors: Floats, slot: int) -> Floats:
         if self._batches is None:
@@ -239,7 +228,7 @@ class StoredRows(HeldRows):
         assert self._batches is not None
         facts, counts = self._facts, self._counts[agents]
         picks = (rng.random(shape) * counts[:, None]).astype(np.int64)
-        rows = self._rows[self._firsts[agents, None] + picks] - facts["mean"]
-        shares = np.sqrt(counts / (facts["rows_per_agent"] * self._batches.size))
-        weighted: Floats = rows * facts["weights"] * shares[:, None, None]
+        rows = self._rows[self._firsts[agents, None] + picks] - facts.mean
+        shares = np.sqrt(counts / (facts.rows_per_agent * self._batches.size))
+        weighted: Floats = rows * facts.weights * shares[:, None, None]
         return weighted

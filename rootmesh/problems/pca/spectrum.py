@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rootmesh.agents.orders import Ask, Inquiry
 from rootmesh.arrays import Floats
+from rootmesh.problems.pca.queries import Products
+from rootmesh.queries.base import Inquiry, ask
 
 _WHOLE_UP_TO = 100
 _SPARE_VECTORS = 4
@@ -71,8 +72,7 @@ def measure_spectrum(
         fresh = np.linalg.qr(np.vstack([basis, lead]).T)[0].T[len(basis) :]
         if not len(fresh):
             break
-        answers = yield Ask("products", {"vectors": fresh})
-        lead = np.sum([answer["products"] for answer in answers], axis=0) / present
+        lead = (yield from ask(Products(fresh))) / present
         basis, images = np.vstack([basis, fresh]), np.vstack([images, lead])
     values, turns = np.linalg.eigh(basis @ images.T)
     values, turns = values[::-1], turns.T[::-1]

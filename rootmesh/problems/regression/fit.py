@@ -1,12 +1,15 @@
 """How well a model fits, from counts and sums that the blocks take over their rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from rootmesh.agents.orders import Ask, Inquiry, Record
-from rootmesh.arrays import Floats, Ints
-from rootmesh.problems.regression.features.basis import Basis
+from rootmesh.arrays import Floats, Ints, Record
+from rootmesh.problems.regression.local import LocalRegression
 from rootmesh.problems.regression.model import Model
-from rootmesh.problems.regression.sums import ask_totals
+from rootmesh.problems.regression.settings import RegressionFacts
+from rootmesh.problems.regression.totals import ask_totals
+from rootmesh.queries.base import Inquiry, Sum, ask
 
 _BINS = 32
 _TARGETS_PICTURED = 4
@@ -16,84 +19,89 @@ _TARGET_REACH = 5
 """The fit's picture spans at most this many deviations either way, whatever the outliers."""
 
 
-def measure_fit(model: Model, facts: Record) -> Inquiry[Record]:
+class _FitSums(NamedTuple):
+    rows: Ints
+    squares: Floats
+    counts: Ints
+    """`counts[target, a, p]` is for actual bin a and predicted bin p."""
+    residual_counts: Ints
+    input_counts: Ints
+    target_sums: Floats
+
+
+def measure_fit(model: Model, facts: RegressionFacts) -> Inquiry[Record]:
     """The errors in the targets' units, and under `fit` what pictures of them need."""
-    (sums, _), weights = (yield from ask_totals()), model.weights
+    sums, weights = (yield from ask_totals()), model.weights
     squares = sums.squares + np.einsum("ij,ij->j", weights, sums.gram @ weights - 2 * sums.cross)
     reach = _RESIDUAL_REACH * np.sqrt(np.maximum(squares / max(1, sums.rows), 1e-12))
-    scaled_ends = (facts["target_ends"] - model.target_mean) / model.target_scale
+    scaled_ends = (facts.target_ends - model.target_mean) / model.target_scale
     scaled_ends = scaled_ends.clip(-_TARGET_REACH, _TARGET_REACH)
     scaled_ends[1] = np.maximum(scaled_ends[1], scaled_ends[0] + 1)
-    answers = yield Ask("fit", {"weights": weights, "ends": scaled_ends, "reach": reach})
-    training = _added([answer["training"] for answer in answers])
-    holdout = _added([answer["holdout"] for answer in answers])
-    shown = holdout if holdout["rows"] else training
+    training = yield from ask(_Fit(weights, scaled_ends, reach, held_out=False))
+    holdout = yield from ask(_Fit(weights, scaled_ends, reach, held_out=True))
+    shown = holdout if holdout.rows else training
     pictures = []
     for place, target in enumerate(model.targets[:_TARGETS_PICTURED]):
         mean, scale = model.target_mean[place], model.target_scale[place]
         picture = {
             "target": target,
-            "rows": "holdout" if holdout["rows"] else "training",
+            "rows": "holdout" if holdout.rows else "training",
             "edges": mean + scale * _edges(*scaled_ends[:, place]),
-            "counts": shown["counts"][place],
+            "counts": shown.counts[place],
             "residual_edges": scale * _edges(-reach[place], reach[place]),
-            "residual_counts": shown["residual_counts"][place],
+            "residual_counts": shown.residual_counts[place],
         }
         if len(model.inputs) == 1:
-            counts = training["input_counts"]
-            means = mean + scale * training["target_sums"][place] / np.maximum(counts, 1)
+            counts = training.input_counts
+            means = mean + scale * training.target_sums[place] / np.maximum(counts, 1)
             picture["input_edges"] = _edges(model.low[0], model.high[0])
             picture["input_counts"] = counts
             picture["target_means"] = np.where(counts, means, np.nan)
         pictures.append({key: np.asarray(value).tolist() for key, value in picture.items()})
     return {
-        "training_rows": training["rows"],
+        "training_rows": int(training.rows),
         "training_rmse": _errors(model, training),
-        "holdout_rows": holdout["rows"],
+        "holdout_rows": int(holdout.rows),
         "holdout_rmse": _errors(model, holdout),
         "fit": pictures,
     }
 
 
-def _added(blocks: list[Record]) -> Record:
-    return {name: sum(block[name] for block in blocks) for name in blocks[0]}
-
-
-def _errors(model: Model, sums: Record) -> dict[str, float] | None:
-    if not sums["rows"]:
+def _errors(model: Model, sums: _FitSums) -> dict[str, float] | None:
+    if not sums.rows:
         return None
-    errors = model.target_scale * np.sqrt(sums["squares"] / sums["rows"])
+    errors = model.target_scale * np.sqrt(sums.squares / sums.rows)
     return dict(zip(model.targets, errors.tolist(), strict=True))
 
 
-def fit_sums(basis: Basis, question: Record, rows: Floats) -> Record:
-    """A block's answer. `counts[target, a, p]` is for actual bin a and predicted bin p."""
-    weights, ends, reach = question["weights"], question["ends"], question["reach"]
-    pictured = min(weights.shape[1], _TARGETS_PICTURED)
-    squares, target_sums = np.zeros(weights.shape[1]), np.zeros((pictured, _BINS))
-    counts = np.zeros((pictured, _BINS, _BINS), np.int64)
-    residual_counts = np.zeros((pictured, _BINS), np.int64)
-    input_counts = np.zeros(_BINS, np.int64)
-    for inputs, features, actual in basis.examples(rows):
-        predicted = features @ weights
-        residuals = actual - predicted
-        squares += (residuals**2).sum(axis=0)
-        target = np.arange(pictured)
-        cells = (_bins(values, *ends)[:, :pictured] for values in (actual, predicted))
-        np.add.at(counts, (target, *cells), 1)
-        np.add.at(residual_counts, (target, _bins(residuals, -reach, reach)[:, :pictured]), 1)
-        if inputs.shape[1] == 1:
-            places = _bins(inputs, basis.ranges.low, basis.ranges.high)
-            np.add.at(input_counts, places, 1)
-            np.add.at(target_sums, (target, places), actual[:, :pictured])
-    return {
-        "rows": len(rows),
-        "squares": squares,
-        "counts": counts,
-        "residual_counts": residual_counts,
-        "input_counts": input_counts,
-        "target_sums": target_sums,
-    }
+class _Fit(Sum[LocalRegression, _FitSums], frozen=True):
+    weights: Floats
+    ends: Floats
+    reach: Floats
+    held_out: bool
+
+    def terms(self, local: LocalRegression) -> _FitSums:
+        weights, ends, reach, basis = self.weights, self.ends, self.reach, local.basis
+        rows = local.pooled_rows(self.held_out)
+        pictured = min(weights.shape[1], _TARGETS_PICTURED)
+        squares, target_sums = np.zeros(weights.shape[1]), np.zeros((pictured, _BINS))
+        counts = np.zeros((pictured, _BINS, _BINS), np.int64)
+        residual_counts = np.zeros((pictured, _BINS), np.int64)
+        input_counts = np.zeros(_BINS, np.int64)
+        for inputs, features, actual in basis.examples(rows):
+            predicted = features @ weights
+            residuals = actual - predicted
+            squares += (residuals**2).sum(axis=0)
+            target = np.arange(pictured)
+            cells = (_bins(values, *ends)[:, :pictured] for values in (actual, predicted))
+            np.add.at(counts, (target, *cells), 1)
+            np.add.at(residual_counts, (target, _bins(residuals, -reach, reach)[:, :pictured]), 1)
+            if inputs.shape[1] == 1:
+                places = _bins(inputs, basis.ranges.low, basis.ranges.high)
+                np.add.at(input_counts, places, 1)
+                np.add.at(target_sums, (target, places), actual[:, :pictured])
+        sums = (np.array(len(rows)), squares, counts, residual_counts, input_counts, target_sums)
+        return _FitSums._make(part[None] for part in sums)
 
 
 def _edges(low: float, high: float) -> Floats:

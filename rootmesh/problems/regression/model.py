@@ -8,11 +8,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec import structs
 from numpy.typing import ArrayLike
 
 from rootmesh.arrays import Floats
 from rootmesh.errors import InputError
-from rootmesh.problems.regression.features.basis import Basis
+from rootmesh.problems.regression.features.basis import Basis, PackedBasis
 from rootmesh.schema.scenario import DataSettings
 from rootmesh.storage.files import replacing
 
@@ -114,7 +115,7 @@ class Model:
                 weights=self.weights,
                 ridge=self.ridge,
                 reading=msgspec.json.encode(self.reading).decode(),
-                **self.basis.as_record(),
+                **structs.asdict(self.basis.packed()),
             )
 
     @staticmethod
@@ -150,7 +151,7 @@ def _restored(saved: dict[str, Any]) -> Model:
     model = Model(
         inputs=saved["inputs"].tolist(),
         targets=saved["targets"].tolist(),
-        basis=Basis.from_record(saved),
+        basis=PackedBasis(*(saved[name] for name in PackedBasis.__struct_fields__)).unpacked(),
         weights=saved["weights"],
         ridge=float(saved["ridge"]),
         reading=msgspec.json.decode(str(saved["reading"]), type=DataSettings),

@@ -3,84 +3,107 @@
 from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import asdict
 
-from rootmesh import catalogue
-from rootmesh.agents.orders import Ask, Inquiry, Record
+from rootmesh.arrays import Floats, Ints, Record, rounded
 from rootmesh.data.duplicates import refuse_duplicates
-from rootmesh.data.networks.network import Network
-from rootmesh.data.statistics import ColumnStatistics, account, pool
+from rootmesh.data.statistics import ColumnStatistics, Describe, account, pool
 from rootmesh.errors import InputError
-from rootmesh.problems.base import Assessment, Conclusion, Problem, Situation
-from rootmesh.problems.regression import methods
+from rootmesh.problems.base import Conclusion, Problem, Run, Situation
+from rootmesh.problems.regression import trend
 from rootmesh.problems.regression.check import locate_fit
-from rootmesh.problems.regression.features import trend
 from rootmesh.problems.regression.features.basis import Basis
 from rootmesh.problems.regression.features.ranges import count_values, find_ranges, straight
-from rootmesh.problems.regression.features.selection import choose_wavelets
 from rootmesh.problems.regression.features.terms import single_groups
 from rootmesh.problems.regression.features.wavelets import family
 from rootmesh.problems.regression.fit import measure_fit
-from rootmesh.problems.regression.keys import settings_of, targets_of
+from rootmesh.problems.regression.local import LocalRegression
 from rootmesh.problems.regression.model import Model
+from rootmesh.problems.regression.selection import choose_wavelets
+from rootmesh.problems.regression.settings import RegressionFacts, RegressionSettings
 from rootmesh.problems.regression.solving import LEAST_RIDGE_PER_ROW, SAFE_RIDGE_PER_ROW
-from rootmesh.problems.regression.sums import ask_sums
+from rootmesh.problems.regression.totals import ask_sums
+from rootmesh.problems.steering import Tuning
+from rootmesh.problems.tolerance import Assessment
+from rootmesh.queries.base import Greatest, Inquiry, Sum, ask
 from rootmesh.schema import limits
-from rootmesh.schema.scenario import DataSettings, Scenario
+from rootmesh.schema.scenario import DataSettings
 from rootmesh.topologies.names import a_few
 
 _MOST_WAVELET_INPUTS = 200
 _MOST_COEFFICIENTS_SHOWN = 12
-_IF_STALLED = {
-    "moments": "Rounding limits this fit. Raise `ridge` or the tolerance.",
-    "dac": "dac only averages the agents' own fits. Use moments, the default, for the pooled one.",
-}
+_SHARE_OF_STEP = 0.5
+_NEVER = 1e12
+"""Slots. A step that shrinks only over this many is constant, and an average as recent is none."""
 
 
-class RegressionProblem(Problem):
-    automatic_step = False
+class _HeldOut(Sum[LocalRegression, Ints], frozen=True):
+    def terms(self, local: LocalRegression) -> Ints:
+        return np.array([len(rows) for rows in local.held_out])
 
-    def __init__(self, scenario: Scenario, network: Network) -> None:
-        super().__init__(scenario, network)
-        self._settings, self._targets = settings_of(scenario), targets_of(scenario)
-        self._linear = self._settings.features == "linear"
-        self.if_stalled = _IF_STALLED.get(
-            catalogue.algorithm_name(scenario), "Use moments, the default, or raise `ridge`."
+
+class _Steepest(Greatest[LocalRegression, Floats], frozen=True):
+    """The greatest eigenvalue of any A_i."""
+
+    def terms(self, local: LocalRegression) -> Floats:
+        return np.asarray(np.linalg.eigvalsh(local.gram[local.present])[:, -1] + local.ridge_share)
+
+
+def require_room(agents: int, features: int, links: int = 0) -> None:
+    """Every agent keeps a square of features, and with `moments` so does each link."""
+    if (numbers := (agents + links) * features**2) > limits.ESTIMATE_FLOATS:
+        sparser = ", a sparser network, or admm, whose messages are small" if links else ""
+        raise InputError(
+            f"{agents:,} agents with {features:,} features need {numbers:,} numbers, past the "
+            f"limit of {limits.ESTIMATE_FLOATS:,}. Use fewer `levels` or `columns`{sparser}."
         )
-        family(self._settings.wavelet)
-        methods.refuse_network(scenario, network.schedule)
 
-    def survey(self) -> Inquiry[Record]:
-        answers = yield Ask("census")
-        held_out = sum(answer["held_out"] for answer in answers)
-        if held_out and not any(answer["sizes"].any() for answer in answers):
+
+class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
+    title = "Regression"
+    settings_type, local_type, facts_type = RegressionSettings, LocalRegression, RegressionFacts
+    default_algorithm = "moments"
+    if_stalled = "Use moments, the default, or raise `ridge`."
+
+    def __init__(self, settings: RegressionSettings, run: Run) -> None:
+        super().__init__(settings, run)
+        self._targets, self._linear = settings.targets, settings.features == "linear"
+        family(settings.wavelet)
+
+    def survey(self) -> Inquiry[RegressionFacts]:
+        answers = yield from ask(Describe())
+        if not any(answer.sizes.any() for answer in answers) and (yield from ask(_HeldOut())):
             raise InputError("problem.holdout leaves no row to learn from. Lower it.")
-        pooled = pool(answers, self.network.names)
-        yield from refuse_duplicates(answers, self.network.names)
+        pooled = pool(answers, self.run.names)
+        yield from refuse_duplicates([answer.own_file for answer in answers], self.run.names)
         rows, inputs = int(pooled.counts.sum()), pooled.columns[: -len(self._targets)]
         self._refuse_width(len(inputs))
-        methods.refuse_size(self.scenario, self.network, len(inputs) + 1)
+        require_room(len(self.run.names), len(inputs) + 1)
         basis = self._standardised(pooled)
         choose = self._choose_linear if self._linear else self._choose_wavelets
         basis, ridge = yield from choose(basis, rows)
-        methods.refuse_size(self.scenario, self.network, basis.size)
-        method = yield from methods.method_settings(self.scenario, self.network, basis, ridge, rows)
-        return {
-            "dimension": basis.size * len(self._targets),
-            "basis": basis.as_record(),
-            "ridge": ridge,
-            "method": method,
-            "rows": rows,
-            "inputs": inputs,
-            "target_ends": np.array([pooled.minimum, pooled.maximum])[:, len(inputs) :],
-            "notes": pooled.notes,
-        }
+        require_room(len(self.run.names), basis.size)
+        return RegressionFacts(
+            dimension=basis.size * len(self._targets),
+            basis=basis.packed(),
+            ridge=ridge,
+            rows=rows,
+            inputs=inputs,
+            target_ends=np.array([pooled.minimum, pooled.maximum])[:, len(inputs) :],
+            notes=pooled.notes,
+        )
+
+    def tune(self, facts: RegressionFacts, situation: Situation) -> Inquiry[Tuning]:
+        """For an algorithm of the user's: a constant step that the steepest agent can bear."""
+        gain = rounded(1 / np.atleast_1d((yield from ask(_Steepest()))))
+        return Tuning(gain, _SHARE_OF_STEP, _NEVER, np.inf, _NEVER, stretch=int(_NEVER))
 
     def _refuse_width(self, inputs: int) -> None:
         most = limits.FEATURES - 1 if self._linear else _MOST_WAVELET_INPUTS
         if inputs > most:
             other = "" if self._linear else ', or use features = "linear"'
             raise InputError(
-                f"{self._settings.features.capitalize()} features take at most {most:,} inputs, "
+                f"{self.settings.features.capitalize()} features take at most {most:,} inputs, "
                 f"but the data has {inputs:,}. List fewer in `columns`{other}."
             )
 
@@ -94,11 +117,11 @@ class RegressionProblem(Problem):
             ranges=straight(pooled.minimum[inputs], pooled.maximum[inputs]),
             target_mean=pooled.mean[targets],
             target_scale=np.sqrt(np.where(varies, pooled.variance, 1))[targets],
-            wavelet=self._settings.wavelet,
+            wavelet=self.settings.wavelet,
         )
 
     def _choose_linear(self, basis: Basis, rows: int) -> Inquiry[tuple[Basis, float]]:
-        if (ridge := self._settings.ridge or 0.0) >= LEAST_RIDGE_PER_ROW * rows:
+        if (ridge := self.settings.ridge or 0.0) >= LEAST_RIDGE_PER_ROW * rows:
             return basis, ridge
         return (yield from trend.decorrelated(basis, rows)), 0.0
 
@@ -108,29 +131,31 @@ class RegressionProblem(Problem):
         ranges = yield from find_ranges(basis.ranges.low, basis.ranges.high, rows)
         basis = replace(basis, trend=basis.trend[:, ~repeats].copy(), ranges=ranges)
         values = (yield from count_values(ranges, rows)) * basis.trend.any(axis=1)
-        levels = self._settings.levels
+        levels = self.settings.levels
         basis = basis.with_groups(single_groups(basis, values, levels))
         if levels:  # The search takes long with many features, so refuse them before it.
-            methods.refuse_size(self.scenario, self.network, basis.size)
+            require_room(len(self.run.names), basis.size)
         basis, ridge = yield from choose_wavelets(basis, values, rows, bool(levels))
-        if (given := self._settings.ridge) is not None:
+        if (given := self.settings.ridge) is not None:
             ridge = given if given >= LEAST_RIDGE_PER_ROW * rows else SAFE_RIDGE_PER_ROW * rows
         return basis, ridge
 
-    def _ridge_among(self, facts: Record, situation: Situation) -> float:
+    def _ridge_among(self, facts: RegressionFacts, situation: Situation) -> float:
         """Each agent carries an equal share of the ridge, and takes it along when it leaves."""
-        return float(facts["ridge"] * (situation.present / len(self.network.names)))
+        return float(facts.ridge * (situation.present / len(self.run.names)))
 
-    def assess(self, facts: Record, situation: Situation, effort: int) -> Inquiry[Assessment]:
-        ridge, tolerance = self._ridge_among(facts, situation), self.scenario.tolerance_in_force
+    def assess(
+        self, facts: RegressionFacts, situation: Situation, effort: int
+    ) -> Inquiry[Assessment]:
+        ridge, tolerance = self._ridge_among(facts, situation), self.run.wanted.tolerance
         return (yield from locate_fit(facts, situation, ridge, tolerance))
 
-    def conclude(self, facts: Record, situation: Situation) -> Inquiry[Conclusion]:
-        settings = self._settings
+    def conclude(self, facts: RegressionFacts, situation: Situation) -> Inquiry[Conclusion]:
+        settings = self.settings
         model = Model(
-            inputs=facts["inputs"],
+            inputs=facts.inputs,
             targets=self._targets,
-            basis=Basis.from_record(facts["basis"]),
+            basis=facts.basis.unpacked(),
             weights=situation.centre.reshape(len(self._targets), -1).T,
             ridge=self._ridge_among(facts, situation),
             reading=DataSettings(
@@ -143,24 +168,23 @@ class RegressionProblem(Problem):
             "features": model.basis.size,
             "levels": model.basis.levels,
             "ridge": model.ridge,
-            "method": {key: v for key, v in facts["method"].items() if np.isscalar(v)},
+            "method": {key: v for key, v in asdict(facts.method).items() if np.isscalar(v) and v},
         }
         if self._linear:
             details["intercept"] = model.intercept.tolist()
             details["coefficients"] = model.coefficients.T.tolist()
         details |= yield from measure_fit(model, facts)
-        details["data"], data_notes = yield from account(self.network.names)
+        details["data"], data_notes = yield from account(self.run.names)
         details["inputs_left_out"] = [model.inputs[place] for place in model.basis.unused_inputs]
         notes = [
             *data_notes,
-            *self._model_notes(model, facts["ridge"]),
-            *methods.method_notes(self.scenario, facts["method"]),
+            *self._model_notes(model, facts.ridge),
             *self._error_notes(details),
         ]
         return Conclusion(details, notes, model=model)
 
     def _model_notes(self, model: Model, ridge: float) -> list[str]:
-        basis, given = model.basis, self._settings.ridge
+        basis, given = model.basis, self.settings.ridge
         kind = "linear" if self._linear else f"{basis.wavelet} to level {basis.levels}"
         origin = ""
         if given is None and not self._linear:
@@ -193,6 +217,6 @@ class RegressionProblem(Problem):
             if errors := details[f"{key}_rmse"]:
                 listed = ", ".join(f"{error:.4g} for {name}" for name, error in errors.items())
                 notes.append(f"{label} RMSE: {listed}, over {details[f'{key}_rows']:,} rows.")
-        if self._settings.holdout and not details["holdout_rows"]:
+        if self.settings.holdout and not details["holdout_rows"]:
             notes.append("No present agent held a row out, so there is no held-out error.")
         return notes

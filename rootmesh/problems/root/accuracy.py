@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry
-from rootmesh.agents.rows import applied, diagonal
-from rootmesh.arrays import Floats
+from rootmesh.arrays import Floats, applied, diagonal
 from rootmesh.problems.root.probing import EPSILON
 from rootmesh.problems.root.scatter import scatter
 from rootmesh.problems.root.site import Site
+from rootmesh.queries.base import Inquiry
 
 SHARE_OF_SCATTER = 0.05
 SHARE_OF_WAY = 1e-6

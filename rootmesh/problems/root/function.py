@@ -9,8 +9,8 @@ from rootmesh.arrays import Floats, Ints
 from rootmesh.errors import InputError, RunError
 from rootmesh.problems import user_code
 from rootmesh.problems.draws import Draws, Occasion, Purpose
+from rootmesh.problems.root.settings import FunctionSettings, RootSettings
 from rootmesh.schema import limits
-from rootmesh.schema.scenario import FunctionSettings, RootSettings
 
 
 class Function:

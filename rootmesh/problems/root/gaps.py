@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootmesh.agents.orders import Record
-from rootmesh.arrays import Bools, Floats, Ints
+from rootmesh.arrays import Bools, Floats, Ints, Record
 from rootmesh.problems.draws import Occasion, Purpose
 from rootmesh.problems.root.function import Function
 from rootmesh.schema.limits import SLOTS_WITHOUT_READING

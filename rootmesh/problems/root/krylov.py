@@ -10,14 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry
-from rootmesh.arrays import Floats, Ints
-from rootmesh.control.review import norm
-from rootmesh.problems.base import rounded
+from rootmesh.arrays import Floats, Ints, norm, rounded
 from rootmesh.problems.root import lengths
 from rootmesh.problems.root.probing import significant, standard_error
 from rootmesh.problems.root.site import Site
 from rootmesh.problems.root.slopes import LEVEL, change_share, floor, hidden_change, scatter_of
+from rootmesh.queries.base import Inquiry
 
 _RANDOM_SECANTS = 8
 _MOST_FLOATS = 16_000_000

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry
 from rootmesh.arrays import Bools, Floats, Ints
+from rootmesh.queries.base import Inquiry
 
 Measure = Callable[[Ints, Floats], Inquiry[Floats]]
 """For some secants and their lengths, each change as a share of the wanted one. A change that is

@@ -1,17 +1,19 @@
 """The network's mean function at chosen points, from sums that the blocks report."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from rootmesh.agents.orders import Ask, Inquiry, Record
 from rootmesh.arrays import Floats, Ints
-from rootmesh.queries import summing
+from rootmesh.problems.root.queries import Probe
+from rootmesh.queries.base import Inquiry, Sum, ask
 
 EPSILON = float(np.finfo(float).eps)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Prober:
     slot: int
     present: int
@@ -19,31 +21,19 @@ class Prober:
     """For a cost, half the width of the difference along each axis that gives its gradient."""
     extrapolated: bool = False
     """Whether differences twice as wide are used too, to take out the bias of wide ones."""
-    down: set[int] = field(default_factory=set)
-    """The agents that gave no reading, and were counted as zero."""
 
-    def ask(self, topic: str, **arguments: object) -> Inquiry[list[Record]]:
-        answers = [answer for answer in (yield Ask(topic, arguments)) if "down" in answer]
-        self.down.update(*(answer["down"].tolist() for answer in answers))
-        return answers
-
-    def mean(self, topic: str, repeats: int = 1, /, **arguments: object) -> Inquiry[Floats]:
-        answers = yield from self.ask(topic, **arguments)
-        return summing.total([answer["sums"] for answer in answers]) / (repeats * self.present)
+    def mean(self, query: Sum[Any, Floats], repeats: int = 1) -> Inquiry[Floats]:
+        return (yield from ask(query)) / (repeats * self.present)
 
     def means(
         self, points: Floats, groups: int, repeats: int = 1, first: int = 0
     ) -> Inquiry[Floats]:
         """The mean observation at each point, for each group: shape (groups, points, dimension)."""
-        question = {
-            "slot": self.slot,
-            "points": np.atleast_2d(points),
-            "calls": calls(groups, repeats, first),
-        }
-        narrow = yield from self.mean("probe", repeats, differences=self.differences, **question)
+        probe = partial(Probe, self.slot, np.atleast_2d(points), calls(groups, repeats, first))
+        narrow = yield from self.mean(probe(self.differences), repeats)
         if self.differences is None or not self.extrapolated:
             return narrow
-        wide = yield from self.mean("probe", repeats, differences=2 * self.differences, **question)
+        wide = yield from self.mean(probe(2 * self.differences), repeats)
         return (4 * narrow - wide) / 3
 
     def secants(
@@ -75,8 +65,3 @@ def significant(samples: Floats, errors: float = 2.0) -> Floats:
     return np.asarray(
         np.maximum(np.abs(samples.mean(axis=0)) - errors * standard_error(samples), 0)
     )
-
-
-def ratio(sizes: Floats, limits: Floats | float) -> Floats:
-    """`sizes / limits`, where nothing is within a limit of zero and NaN is beyond any."""
-    return np.where(sizes == 0, 0, np.nan_to_num(sizes / limits, nan=np.inf, posinf=np.inf))

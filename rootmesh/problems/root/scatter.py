@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry
 from rootmesh.arrays import Floats
 from rootmesh.problems.root.probing import Prober
+from rootmesh.problems.root.queries import AtMost, Powers, Singles
+from rootmesh.queries.base import Inquiry, ask
 
 _BINS = 16
 _MOST_ZOOMS = 10
@@ -22,9 +23,8 @@ def scatter(
     about their mean, and keeps their squares from losing digits.
     """
     repeats = -(-observations // prober.present)
-    source = {"slot": prober.slot, "point": point, "differences": prober.differences}
-    source |= {"calls": repeats, "shift": shift, "operator": operator}
-    mean, square = yield from prober.mean("powers", repeats, source=source)
+    singles = Singles(prober.slot, point, prober.differences, repeats, shift, operator)
+    mean, square = yield from prober.mean(Powers(singles), repeats)
     deviation = np.sqrt(np.maximum(square - mean**2, 0))
     if not deviation.any() or not np.isfinite(deviation).all():
         return np.asarray(deviation)
@@ -34,8 +34,7 @@ def scatter(
     apart, pending = deviation * _QUARTILES_APART, deviation > 0
     for _ in range(_MOST_ZOOMS):
         edges = np.linspace(low, high, _BINS + 1)
-        answers = yield from prober.ask("counts", source=source, edges=edges)
-        counts = np.sum([answer["counts"] for answer in answers], axis=0)
+        counts = yield from ask(AtMost(singles, edges))
         first = np.clip((counts <= quarter).sum(axis=0) - 1, 0, _BINS - 1)
         last = np.clip((counts < 3 * quarter).sum(axis=0), first + 1, _BINS)
         resolved = pending & (last - first >= _BINS / 4)

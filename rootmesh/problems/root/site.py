@@ -5,18 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry
-from rootmesh.arrays import Bools, Floats, Ints
+from rootmesh.arrays import Bools, Floats, Ints, ratio
 from rootmesh.problems.root import lengths
-from rootmesh.problems.root.probing import (
-    EPSILON,
-    Prober,
-    calls,
-    odd_and_even,
-    ratio,
-    standard_error,
-)
+from rootmesh.problems.root.probing import EPSILON, Prober, calls, odd_and_even, standard_error
+from rootmesh.problems.root.queries import AlongAxes, Magnitude
 from rootmesh.problems.root.scatter import scatter
+from rootmesh.queries.base import Inquiry
 
 ABOVE_ROUNDING = 1e4
 """A secant's change is at least this many times the rounding, so its slope has four digits."""
@@ -131,7 +125,7 @@ def visit(prober: Prober, request: Request) -> Inquiry[Site | None]:
     nudged = centre * (1 + _NUDGE * factors[: 3 if cancels else 1])
     noise, found, rounding = 0.0, None, np.zeros(len(centre))
     if request.cost:
-        sizes = yield from prober.mean("magnitude", slot=prober.slot, points=nudged)
+        sizes = yield from prober.mean(Magnitude(prober.slot, nudged))
         cost_rounding = EPSILON * float(np.nansum([sizes[0], *sizes[1:] / _NUDGE]))
         noise = float(
             (yield from scatter(prober, centre, request.care.observations, np.zeros(1)))[0]
@@ -161,10 +155,8 @@ def _cost_lengths(
     even_error = noise * np.sqrt(1.5 / (prober.present * len(numbers)))
 
     def measure(axes: Ints, trial: Floats) -> Inquiry[Floats]:
-        question = {"centre": request.centre, "axes": axes, "lengths": trial, "calls": numbers}
-        odd, even = odd_and_even(
-            (yield from prober.mean("along_axes", slot=prober.slot, **question))
-        )
+        costs = AlongAxes(prober.slot, request.centre, axes, trial, numbers)
+        odd, even = odd_and_even((yield from prober.mean(costs)))
         rise, hidden = np.abs(even.mean(axis=0)), 16 * rounding
         hidden += 0 if cancels else CLEAR * np.maximum(standard_error(even), even_error)
         wanted = np.maximum(

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry
-from rootmesh.arrays import Floats, Ints
-from rootmesh.problems.base import rounded
+from rootmesh.arrays import Floats, Ints, ratio, rounded
 from rootmesh.problems.root import lengths
-from rootmesh.problems.root.probing import ratio, significant, standard_error
+from rootmesh.problems.root.probing import significant, standard_error
 from rootmesh.problems.root.site import ABOVE_ROUNDING, CLEAR, REACH, Site
+from rootmesh.queries.base import Inquiry
 
 LEVEL = 1e-12
 """A slope this small, next to the steepest, is rounding."""

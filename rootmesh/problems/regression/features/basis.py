@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 
 import numpy as np
+from msgspec import Struct, structs
 
-from rootmesh.agents.orders import Record
-from rootmesh.arrays import Floats, Ints
+from rootmesh.arrays import Floats, Ints, Record
 from rootmesh.problems.regression.features.ranges import Ranges
 from rootmesh.problems.regression.features.wavelets import family
 
@@ -91,19 +91,35 @@ class Basis:
             inputs, targets = chunk[:, : len(self.mean)], chunk[:, len(self.mean) :]
             yield inputs, self.features(inputs), (targets - self.target_mean) / self.target_scale
 
-    def as_record(self) -> Record:
+    def packed(self) -> "PackedBasis":
         groups = np.full((len(self.groups), MOST_FACTORS, 2), -1)
         for row, group in zip(groups, self.groups, strict=True):
             row[: len(group)] = group
-        record = {entry.name: getattr(self, entry.name) for entry in fields(self)}
-        return record | {"ranges": np.array(self.ranges), "groups": groups}
+        values: Record = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        values.update(ranges=np.array(self.ranges), groups=groups)
+        return PackedBasis(**values)
 
-    @staticmethod
-    def from_record(record: Record) -> "Basis":
-        values = {entry.name: record[entry.name] for entry in fields(Basis)}
-        values["ranges"], values["wavelet"] = Ranges(*record["ranges"]), str(record["wavelet"])
-        values["groups"] = [
+
+class PackedBasis(Struct, frozen=True):
+    """A basis as plain arrays, as a query, a checkpoint and a model's file hold it."""
+
+    mean: Floats
+    trend: Floats
+    ranges: Floats
+    target_mean: Floats
+    target_scale: Floats
+    wavelet: str
+    groups: Ints
+    gains: Floats
+
+    def unpacked(self) -> Basis:
+        groups = [
             tuple((column, level) for column, level in group if column >= 0)
-            for group in record["groups"].tolist()
+            for group in self.groups.tolist()
         ]
-        return Basis(**values)
+        unpacked: Record = {
+            "ranges": Ranges(*self.ranges),
+            "groups": groups,
+            "wavelet": str(self.wavelet),
+        }
+        return Basis(**structs.asdict(self) | unpacked)

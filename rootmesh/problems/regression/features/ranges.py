@@ -4,12 +4,12 @@ The conductor finds the map from counts of the rows below given values. Counts a
 the map is the same however the rows are shared.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from rootmesh.agents.orders import Ask, Inquiry
 from rootmesh.arrays import Floats, Ints
+from rootmesh.queries.base import HasAgents, Inquiry, Sum, ask
 
 _STRAIGHT = 2.0**40
 """A width of this many ranges makes asinh a straight line."""
@@ -58,7 +58,7 @@ def find_ranges(low: Floats, high: Floats, rows: int) -> Inquiry[Ranges]:
         for centre in (low, high, median):
             options.append(Ranges(low, high, centre, plain.width / _STRAIGHT * width))
             costs.append(_LEAST_GAIN + _GAIN_PER_WIDTH * narrowing)
-    below = yield from _count_below(np.stack([option.edges(_CELLS) for option in options]))
+    below = yield from ask(_Below(np.stack([option.edges(_CELLS) for option in options])))
     shares = np.diff(below, axis=1, prepend=0, append=rows) / rows
     entropy = -(shares * np.log(np.maximum(shares, 1e-300))).sum(axis=1)
     best = np.argmax(entropy - np.array(costs)[:, None], axis=0)
@@ -67,7 +67,7 @@ def find_ranges(low: Floats, high: Floats, rows: int) -> Inquiry[Ranges]:
 
 def count_values(ranges: Ranges, rows: int) -> Inquiry[Ints]:
     """About how many different values each input takes, up to a few hundred."""
-    below = yield from _count_below(ranges.edges(_FINE_CELLS))
+    below = yield from ask(_Below(ranges.edges(_FINE_CELLS)))
     return np.asarray(np.count_nonzero(np.diff(below, axis=0, prepend=0, append=rows), axis=0))
 
 
@@ -75,20 +75,23 @@ def _median(low: Floats, high: Floats, rows: int) -> Inquiry[Floats]:
     inputs = np.arange(len(low))
     for _ in range(_MEDIAN_ROUNDS):
         edges = np.linspace(low, high, _MEDIAN_CELLS + 1)
-        below = yield from _count_below(edges[1:-1])
+        below = yield from ask(_Below(edges[1:-1]))
         cell = (2 * below < rows).sum(axis=0)
         low, high = edges[cell, inputs], edges[cell + 1, inputs]
     return low
 
 
-def _count_below(edges: Floats) -> Inquiry[Ints]:
-    answers = yield Ask("below", {"edges": edges})
-    return np.asarray(sum(answer["counts"] for answer in answers))
+class HasRows(HasAgents, Protocol):
+    def pooled_rows(self) -> Floats: ...
 
 
-def rows_below(rows: Floats, edges: Floats) -> Ints:
-    """A block's answer. The last axis of `edges` runs over the inputs, which lead each row."""
-    counts = np.zeros(edges.shape, np.int64)
-    for place, column in enumerate(rows.T[: edges.shape[-1]]):
-        counts[..., place] = np.sort(column).searchsorted(edges[..., place])
-    return counts
+class _Below(Sum[HasRows, Ints], frozen=True):
+    """The rows below each edge. The last axis runs over the inputs, which lead each row."""
+
+    edges: Floats
+
+    def terms(self, local: HasRows) -> Ints:
+        counts = np.zeros((1, *self.edges.shape), np.int64)
+        for place, column in enumerate(local.pooled_rows().T[: self.edges.shape[-1]]):
+            counts[..., place] = np.sort(column).searchsorted(self.edges[..., place])
+        return counts

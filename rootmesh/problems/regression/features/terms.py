@@ -5,6 +5,7 @@ the rest of a fixed budget goes to products of the inputs that are seen to act t
 """
 
 from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -72,8 +73,13 @@ def product_groups(singles: Basis, values: Ints, strength: Floats) -> list[Group
     return groups
 
 
-def pair_sums(basis: Basis, weights: Floats, rows: Floats) -> dict[str, Floats]:
-    """A block's answer: how the residuals line up with products of slow waves of two inputs."""
+class PairSums(NamedTuple):
+    along: Floats
+    norms: Floats
+
+
+def pair_sums(basis: Basis, weights: Floats, rows: Floats) -> PairSums:
+    """How the residuals line up with products of slow waves of two inputs."""
     width = _WAVES * len(basis.mean)
     along, norms = np.zeros((weights.shape[1], width, width)), np.zeros((width, width))
     for inputs, features, targets in basis.examples(rows):
@@ -82,7 +88,7 @@ def pair_sums(basis: Basis, weights: Floats, rows: Floats) -> dict[str, Floats]:
         for total, residual in zip(along, (targets - features @ weights).T, strict=True):
             total += (waves.T * residual) @ waves
         norms += (waves**2).T @ waves**2
-    return {"along": along, "norms": norms}
+    return PairSums(along[None], norms[None])
 
 
 def pair_strength(along: Floats, norms: Floats) -> Floats:

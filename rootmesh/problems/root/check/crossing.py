@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry
 from rootmesh.arrays import Floats
 from rootmesh.problems.root.probing import EPSILON, standard_error
 from rootmesh.problems.root.site import CLEAR, REACH, Site
 from rootmesh.problems.root.slopes import Line
+from rootmesh.queries.base import Inquiry
 
 _PUSH = 2.5
 """Standard errors by which a push must stand out."""

@@ -9,19 +9,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry
-from rootmesh.agents.rows import applied
-from rootmesh.arrays import Floats
-from rootmesh.control.review import norm
-from rootmesh.problems.base import Assessment
+from rootmesh.arrays import Floats, applied, norm, ratio
 from rootmesh.problems.root import krylov
 from rootmesh.problems.root.accuracy import SHARE_OF_WAY, distances
 from rootmesh.problems.root.check import crossing
 from rootmesh.problems.root.check.crossing import Anchor, Shape
-from rootmesh.problems.root.probing import EPSILON, ratio, significant, standard_error
+from rootmesh.problems.root.probing import EPSILON, significant, standard_error
 from rootmesh.problems.root.site import CLEAR, Care, Site
 from rootmesh.problems.root.slopes import LEVEL, Line, measure_slopes
-from rootmesh.problems.tolerance import ERRORS, Tolerance, standing
+from rootmesh.problems.tolerance import ERRORS, Assessment, Tolerance, Wanted, standing
+from rootmesh.queries.base import Inquiry
 from rootmesh.schema import limits
 
 GROUPS = 16
@@ -76,8 +73,7 @@ _UNRESOLVED = (
 class Demands:
     """What the scenario asks of the check. Efforts are observations for each agent."""
 
-    given: Callable[[Floats], Tolerance]
-    """The scenario's own tolerance around a solution."""
+    wanted: Wanted
     by_scatter: bool
     whole: bool
     start: Floats
@@ -246,7 +242,7 @@ def _refined(anchor: Anchor, model: _Model) -> Inquiry[Anchor]:
 
 
 def _assessed(anchor: Anchor, model: _Model, demands: Demands) -> Inquiry[Assessment]:
-    site, tolerance = anchor.site, demands.given(anchor.solution)
+    site, tolerance = anchor.site, demands.wanted.around(anchor.solution)
     if demands.by_scatter:
         residual = anchor.samples.mean(axis=0)
         allowed = yield from distances(site, anchor.point, model.jacobian, model.newton, residual)

@@ -1,13 +1,12 @@
 """The longest step that is safe with a given gain."""
 
 import numpy as np
+from msgspec.structs import replace
 
-from rootmesh.agents.orders import Inquiry, Record
-from rootmesh.agents.rows import applied
-from rootmesh.arrays import Floats
-from rootmesh.control.review import norm
-from rootmesh.problems.base import rounded
+from rootmesh.arrays import Floats, applied, norm, rounded
+from rootmesh.problems.root.queries import Stiffness
 from rootmesh.problems.root.site import Site
+from rootmesh.queries.base import Inquiry, ask
 
 SAFETY = 0.25
 """The share of the way that a slot covers, if the gain is exact and all agents are alike."""
@@ -19,14 +18,13 @@ _KICK = 3
 _SHORTENING, _MOST_SHORTENINGS = 0.7, 16
 
 
-def bearable(site: Site, question: Record, distance: float) -> Inquiry[tuple[float, float]]:
+def bearable(query: Stiffness, distance: float) -> Inquiry[tuple[float, float]]:
     """The longest step that the steepest agent can bear over such a step, and the longest
     observation of any agent after the gain."""
     share, best, steepest = SAFETY, 0.0, np.inf
     while share > max(best, _LEAST_SHARE):
         length = rounded(2 * share * distance)
-        answers = yield from site.prober.ask("stiffness", length=length, **question)
-        slope, longest = (max(answer[key] for answer in answers) for key in ("slope", "longest"))
+        slope, longest = (yield from ask(replace(query, length=length))).tolist()
         best = max(best, min(share, SAFETY / max(slope, 1)))
         # Only a function that steepens with distance does better over a shorter step.
         if slope < 2 or (np.isfinite(slope) and slope > 0.7 * steepest):

@@ -4,27 +4,26 @@ The gain is the inverse of the mean function's secant slopes. All agents share i
 stays where it is, while units and conditioning drop out.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry, Record
-from rootmesh.agents.rows import applied, diagonal
-from rootmesh.arrays import Floats
-from rootmesh.control.pace import SHORTEST_STAGE
-from rootmesh.control.review import deviations_from, norm
-from rootmesh.problems.base import Situation, Tuning, rounded
+from rootmesh.arrays import Floats, Record, applied, diagonal, norm, ratio, rounded
+from rootmesh.problems.base import Situation
 from rootmesh.problems.root import krylov
 from rootmesh.problems.root.accuracy import SHARE_OF_SCATTER, distances
-from rootmesh.problems.root.probing import ratio, significant, standard_error
+from rootmesh.problems.root.probing import significant, standard_error
+from rootmesh.problems.root.queries import Stiffness
 from rootmesh.problems.root.site import Care, Site
 from rootmesh.problems.root.slopes import measure_slopes, scatter_of
 from rootmesh.problems.root.tuning.ceiling import SAFETY, bearable, clear_way
 from rootmesh.problems.root.tuning.gain import gain_for, square_root
 from rootmesh.problems.root.tuning.perturbation import choose_perturbation
-from rootmesh.problems.tolerance import Tolerance
+from rootmesh.problems.steering import SHORTEST_STAGE, Tuning
+from rootmesh.problems.tolerance import Wanted
+from rootmesh.queries.base import Inquiry, ask
+from rootmesh.queries.estimates import Deviations
 
 GROUPS = 8
 CARE = Care(GROUPS, observations=64, unbiased=False)
@@ -52,7 +51,7 @@ class Setting:
     """What the scenario fixes."""
 
     reset: Floats
-    given: Callable[[Floats], Tolerance]
+    wanted: Wanted
     by_scatter: bool
     own_perturbation: bool
 
@@ -93,7 +92,7 @@ def tune_root(site: Site, situation: Situation, setting: Setting) -> Inquiry[Tun
     ceiling = min(measured.steadiest, 1 / (2 * len(step)) if site.request.cost else 1)
     if setting.own_perturbation:
         gain = directions = square_root(gain, measured.units)
-        given = setting.given(centre).by_coordinate(len(centre))
+        given = setting.wanted.around(centre).by_coordinate(len(centre))
         allowed = np.clip(given, allowed / _MOST_STRICTER, allowed) if setting.by_scatter else given
         curvatures = np.abs(diagonal(measured.jacobian))
         perturbation = yield from choose_perturbation(
@@ -104,9 +103,8 @@ def tune_root(site: Site, situation: Situation, setting: Setting) -> Inquiry[Tun
             kicks = np.sqrt(diagonal(measured.gain)) * site.cost_noise / perturbation
             ceiling = min(ceiling, SAFETY * float(ratio(site.cost_lengths, kicks).min()))
 
-    question: Record = {"slot": situation.slot, "centre": centre, "units": rounded(units)}
-    question |= {"gain": gain, "directions": directions, "perturbation": perturbation}
-    borne, longest = yield from bearable(site, question, max(norm(step / units), len(step) ** 0.5))
+    stiffness = Stiffness(situation.slot, centre, rounded(units), gain, directions, perturbation)
+    borne, longest = yield from bearable(stiffness, max(norm(step / units), len(step) ** 0.5))
     clear = yield from clear_way(site, measured.gain, step, units)
     # With something in the way, the agents stop short of it until the next tuning.
     ceiling = min(ceiling, borne, np.inf if clear is None else clear / SHORTEST_STAGE)
@@ -119,7 +117,7 @@ def tune_root(site: Site, situation: Situation, setting: Setting) -> Inquiry[Tun
         "centre": centre,
         "step": step,
         "doubts": np.hypot(standard_error(steps), blur / np.sqrt(site.prober.present * GROUPS)),
-        "apart": (yield from deviations_from(centre)).coordinates,
+        "apart": (yield from ask(Deviations(centre))).coordinates,
     }
     haste, stretch = _haste(memory, last.memory if last else {}, units), 1
     if last is not None and "step" in last.memory:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rootmesh.arrays import Floats
-from rootmesh.control.review import norm
+from rootmesh.arrays import Floats, norm
 from rootmesh.problems.root.probing import significant, standard_error
 from rootmesh.problems.root.site import CLEAR, Site
 from rootmesh.problems.root.slopes import Slopes

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry
-from rootmesh.agents.rows import applied
-from rootmesh.arrays import Floats
-from rootmesh.problems.base import rounded
-from rootmesh.problems.root.probing import calls, ratio, significant
+from rootmesh.arrays import Floats, applied, ratio, rounded
+from rootmesh.problems.root.probing import calls, significant
+from rootmesh.problems.root.queries import Bias
 from rootmesh.problems.root.site import Site
+from rootmesh.queries.base import Inquiry
 
 _GROUPS = 8
 _BIAS_SHARE = 0.2
@@ -32,12 +31,13 @@ def choose_perturbation(
     alpha = rounded(float(np.max(rises[moving])) / 2)
     quiet = ratio(site.cost_noise * reach, _NOISE_MULTIPLE * allowed)[moving].max()
     wanted, narrowed = min(quiet, _MOST_WIDENING * alpha), False
-    question = {"slot": site.prober.slot, "centre": site.centre, "directions": directions}
     # Noise that does not cancel would drown much narrower differences.
     repeats, narrowing = (1, 1 / 16) if site.cancels else (1 + effort // (2 * _GROUPS), 1 / 2)
     for _ in range(_MOST_TRIES):
-        trial = {"calls": calls(_GROUPS, repeats), "wide": alpha, "narrow": alpha * narrowing}
-        gaps = yield from site.prober.mean("bias", repeats, **question, **trial)
+        trial = calls(_GROUPS, repeats), alpha, alpha * narrowing
+        gaps = yield from site.prober.mean(
+            Bias(site.prober.slot, site.centre, directions, *trial), repeats
+        )
         bias = significant(applied(directions, gaps), 0 if site.cancels else 2) / (1 - narrowing**2)
         excess = float(ratio(bias, _BIAS_SHARE * allowed)[moving].max())
         if excess > 1:  # Bias grows as α².

@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import eigenvectors, errors_up_to_sign, rotated
+from msgspec.structs import replace
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import rootmesh
+from rootmesh.problems.base import Run
 from rootmesh.problems.pca import rows as pca_rows
 from rootmesh.problems.pca.local import LocalPca
 from rootmesh.problems.pca.rows import GaussianStream
+from rootmesh.problems.pca.settings import PcaFacts
 
 POLLUTANTS = ["PM2.5", "PM10", "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP"]
 INTEL = ["date", "time", "epoch", "mote", "temperature", "humidity", "light", "voltage"]
@@ -125,11 +128,11 @@ def test_blas_has_one_thread_while_a_pca_runs():
 
 def local_half(span, agents, **problem):
     scenario = rootmesh.scenario(problem={"kind": "pca", **problem}, network="ring")
-    local = LocalPca(scenario, [str(agent) for agent in range(agents)], span, None)
+    local = LocalPca(scenario.problem, Run.of(scenario, list(map(str, range(agents)))), span, None)
     width = np.shape(problem.get("data", problem.get("covariance")))[-1]
     columns = [str(number) for number in range(1, width + 1)]
     scaling = {"mean": np.zeros(width), "weights": np.ones(width), "rows_per_agent": 1}
-    local.prepare({"columns": columns, **scaling})
+    local.prepare(PcaFacts(dimension=width, columns=columns, **scaling))
     return local
 
 
@@ -138,7 +141,7 @@ def test_each_component_sees_the_rows_less_the_earlier_components(rows_per_agent
     rng = np.random.default_rng(0)
     data, x = rng.normal(size=(2, 8, 5)), rng.normal(size=(2, 3, 5))
     local = local_half(range(2), 2, data=data, components=3)
-    local.prepare(local.facts | {"rows_per_agent": rows_per_agent})
+    local.prepare(replace(local.facts, rows_per_agent=rows_per_agent))
     observed = local.observe(x.reshape(2, 15), 1, 0).reshape(x.shape)
     for rows, vectors, found in zip(data / rows_per_agent**0.5, x, observed, strict=True):
         for vector, pull in zip(vectors, found, strict=True):

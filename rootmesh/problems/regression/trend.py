@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from rootmesh.agents.orders import Inquiry
 from rootmesh.arrays import Bools, Floats, Ints
 from rootmesh.problems.regression.features.basis import Basis
-from rootmesh.problems.regression.sums import ask_sums
+from rootmesh.problems.regression.totals import ask_sums
+from rootmesh.queries.base import Inquiry
 
 _UNRESOLVED = 1e-13
 """Sums of products cannot tell a variance below this share of their size from rounding."""

@@ -12,7 +12,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from rootmesh.agents.block import Position
-from rootmesh.agents.orders import Ask, Packet, Steering, Window
+from rootmesh.agents.orders import Packet, Reply, Window
+from rootmesh.problems.base import Counts
+from rootmesh.problems.steering import Steering
+from rootmesh.queries.estimates import Spread
 from rootmesh.transport import messages, peer_wire, wire
 from rootmesh.transport.software import Software
 
@@ -34,11 +37,11 @@ MESSAGES = [
         Position(),
         [],
     ),
-    messages.Answer(1, 2, {"total": np.ones((2, 3)), "present": 2}, 0, 0),
+    messages.Answer(1, 2, Reply([np.ones((2, 3))], Counts(2)), 0, 0),
     messages.Welcome(1, RUN, ["a", "b"], [0, 1], 1),
     messages.Directory(1, 1, [(0, "tcp://h:1")]),
-    messages.Command(1, 1, 1, Window(1, np.zeros(2, np.int64), STEERING)),
-    messages.Command(1, 1, 1, Ask("spread", {"point": np.ones(3)})),
+    messages.Command(1, 1, 1, Window.name(), Window(1, np.zeros(2, np.int64), STEERING)),
+    messages.Command(1, 1, 1, Spread.name(), Spread(np.ones(3))),
     messages.Goodbye("failed", "why"),
 ]
 FRAMES = [
@@ -95,8 +98,8 @@ def test_a_packet_is_taken_only_as_whole_rows_of_finite_numbers(width, floats):
 
 @given(arrays(st.sampled_from([float, np.int64, bool]), array_shapes(min_dims=0, min_side=0)))
 def test_arrays_arrive_as_sent(array):
-    answer = wire.decode_from_node(wire.encode(messages.Answer(1, 1, {"a": array}, 0, 0)))
-    np.testing.assert_array_equal(answer.record["a"], array, strict=True)
+    answer = wire.decode_from_node(wire.encode(messages.Answer(1, 1, Reply(array, Counts()), 0, 0)))
+    np.testing.assert_array_equal(answer.reply.answer, array, strict=True)
 
 
 def test_lengths_that_a_frame_only_claims_take_no_memory():

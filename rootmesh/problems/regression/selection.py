@@ -10,12 +10,19 @@ from itertools import product
 
 import numpy as np
 
-from rootmesh.agents.orders import Ask, Inquiry, Record
 from rootmesh.arrays import Floats, Ints
-from rootmesh.problems.regression.features.basis import Basis
-from rootmesh.problems.regression.features.terms import pair_strength, product_groups
+from rootmesh.problems.regression.features.basis import Basis, PackedBasis
+from rootmesh.problems.regression.features.terms import (
+    PairSums,
+    pair_strength,
+    pair_sums,
+    product_groups,
+)
+from rootmesh.problems.regression.local import LocalRegression
 from rootmesh.problems.regression.solving import SAFE_RIDGE_PER_ROW, solve_ridge
-from rootmesh.problems.regression.sums import Sums, ask_sums
+from rootmesh.problems.regression.sums import Sums, thinned
+from rootmesh.problems.regression.totals import ask_sums
+from rootmesh.queries.base import Inquiry, Sum, ask
 
 _SAMPLE_ROWS = 15_000
 _DECAYS = (0.35, 0.7)
@@ -26,6 +33,38 @@ _AS_GOOD = 1.01
 _SAME = 1.001
 _EXACT = 1e-10
 """Mean squared errors below this share of the variance all count as none."""
+
+
+class _Pairs(Sum[LocalRegression, PairSums], frozen=True):
+    basis: PackedBasis
+    weights: Floats
+    thinning: int
+
+    def terms(self, local: LocalRegression) -> PairSums:
+        rows = thinned(local.pooled_rows(), self.thinning)
+        return pair_sums(self.basis.unpacked(), self.weights, rows)
+
+
+class _LeaveOneOut(Sum[LocalRegression, Floats], frozen=True):
+    """The score for each ridge."""
+
+    basis: PackedBasis
+    eigenvalues: Floats
+    axes: Floats
+    cross: Floats
+    ridges: Floats
+    thinning: int
+
+    def terms(self, local: LocalRegression) -> Floats:
+        shrink = 1 / (self.eigenvalues[:, None] + self.ridges)
+        errors, rows = np.zeros((1, len(self.ridges))), thinned(local.pooled_rows(), self.thinning)
+        for _, features, targets in self.basis.unpacked().examples(rows):
+            turned = features @ self.axes
+            freedom = np.maximum(1 - turned**2 @ shrink, 1e-9)
+            for target, cross in zip(targets.T, self.cross.T, strict=True):
+                residuals = target[:, None] - turned @ (cross[:, None] * shrink)
+                errors += (residuals**2 / freedom**2.5).sum(axis=0)
+        return errors
 
 
 def choose_wavelets(
@@ -40,26 +79,19 @@ def choose_wavelets(
         sums = yield from ask_sums(full, rows)
     if np.count_nonzero(values) > 1:
         weights = solve_ridge(sums.gram, sums.cross, 0.1)
-        question = {"basis": full.as_record(), "weights": weights, "thinning": thinning}
-        answers = yield Ask("pairs", question)
-        strength = pair_strength(*(_total(answers, name) for name in ("along", "norms")))
+        strength = pair_strength(*(yield from ask(_Pairs(full.packed(), weights, thinning))))
         full = full.with_groups(full.groups + product_groups(full, values, strength))
         sums = yield from ask_sums(full, rows, thinning)
     ridges, trials = _ridges(rows), []
     for gains in _candidates(full, every_level):
-        basis, question = _trial(full, sums, gains)
-        answers = yield Ask("leave one out", question | {"ridges": ridges, "thinning": thinning})
-        errors = _total(answers, "errors") + _EXACT * sums.rows
+        basis, score = _trial(full, sums, gains, ridges, thinning)
+        errors = (yield from ask(score)) + _EXACT * sums.rows
         best = np.flatnonzero(errors <= _SAME * errors.min())[-1]
         trials.append((float(errors[best]), basis, float(ridges[best])))
     least = min(error for error, _, _ in trials)
     good = [trial for trial in trials if trial[0] <= _AS_GOOD * least]
     _, basis, ridge = min(good, key=lambda trial: (trial[1].size, float(f"{trial[0]:.5g}")))
     return basis, ridge
-
-
-def _total(answers: list[Record], name: str) -> Floats:
-    return np.asarray(sum(answer[name] for answer in answers))
 
 
 def _ridges(rows: int) -> Floats:
@@ -79,30 +111,15 @@ def _candidates(full: Basis, every_level: bool) -> list[Floats]:
     return list({gains.tobytes(): gains for gains in candidates}.values())
 
 
-def _trial(full: Basis, sums: Sums, gains: Floats) -> tuple[Basis, Record]:
-    """The basis with these gains, and what a block needs to score it."""
+def _trial(
+    full: Basis, sums: Sums, gains: Floats, ridges: Floats, thinning: int
+) -> tuple[Basis, _LeaveOneOut]:
+    """The basis with these gains, and the query that scores it."""
     groups = [group for group, gain in zip(full.groups, gains, strict=True) if gain]
     basis = full.with_groups(groups, gains[gains > 0])
     factors = np.concatenate([np.ones(full.trend_size), np.repeat(gains, full.group_sizes)])
     kept = np.flatnonzero(factors)
     factors = factors[kept, None]
     eigenvalues, axes = np.linalg.eigh(sums.gram[np.ix_(kept, kept)] * factors * factors.T)
-    return basis, {
-        "basis": basis.as_record(),
-        "eigenvalues": eigenvalues.clip(0),
-        "axes": axes,
-        "cross": axes.T @ (sums.cross[kept] * factors),
-    }
-
-
-def leave_one_out(basis: Basis, question: Record, rows: Floats) -> Floats:
-    """A block's answer: for each ridge, the score of its rows."""
-    shrink = 1 / (question["eigenvalues"][:, None] + question["ridges"])
-    errors = np.zeros(len(question["ridges"]))
-    for _, features, targets in basis.examples(rows):
-        turned = features @ question["axes"]
-        freedom = np.maximum(1 - turned**2 @ shrink, 1e-9)
-        for target, cross in zip(targets.T, question["cross"].T, strict=True):
-            residuals = target[:, None] - turned @ (cross[:, None] * shrink)
-            errors += (residuals**2 / freedom**2.5).sum(axis=0)
-    return errors
+    cross = axes.T @ (sums.cross[kept] * factors)
+    return basis, _LeaveOneOut(basis.packed(), eigenvalues.clip(0), axes, cross, ridges, thinning)

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fits import curve, fit, gap_to_ridge_fit, least_squares, plane, rmse
 from reading import read_columns
-from regression.fits import curve, fit, gap_to_ridge_fit, least_squares, plane, rmse
 
 import rootmesh
 from rootmesh.problems.regression.features.wavelets import family

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from reading import read_columns
-from regression.fits import (
+from fits import (
     LOSS,
     curve,
     fit,
@@ -14,6 +13,7 @@ from regression.fits import (
     scenario,
     worst_gap,
 )
+from reading import read_columns
 
 import rootmesh
 

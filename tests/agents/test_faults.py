@@ -122,7 +122,9 @@ def test_losses_are_counted_exactly_through_a_crash(back, delay):
     scenario = rootmesh.scenario(problem=problem, network=network, faults=faults, slots=200)
     result = rootmesh.simulate(scenario)
     senders, receivers, loss, _ = result.links
-    fates = Fates(scenario.seed, 8, senders, receivers, link_troubles(scenario, result.names), None)
+    fates = Fates(
+        scenario.seed, 8, senders, receivers, link_troubles(scenario.faults, result.names), None
+    )
     lost = sum(fates.delays(slot) < 0 for slot in range(1, 101))
     sent = np.where((senders == 2) | (receivers == 2), 300 - (back or 200), 200)
     assert result.faults["lost"] == lost.sum()

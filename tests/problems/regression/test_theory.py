@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from regression.fits import curve, fit, in_stretches, scenario
+from fits import curve, fit, in_stretches, scenario
 from scipy.linalg import block_diag, expm
 
 import rootmesh

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from regression.fits import fit, in_stretches, least_squares, plane
+from fits import fit, in_stretches, least_squares, plane
 
 
 def powers(low, high, degree, rows=120):

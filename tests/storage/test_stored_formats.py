@@ -8,7 +8,7 @@ import pytest
 
 import rootmesh
 
-VERSIONS = sorted((Path(__file__).parent / "stored").iterdir())
+VERSIONS = sorted((Path(__file__).parents[1] / "stored").iterdir())
 
 
 @pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)

@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from regression.fits import curve, fit, plane, rmse
+from fits import curve, fit, plane, rmse
 
 import rootmesh
 from rootmesh.cli import main

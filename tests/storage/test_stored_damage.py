@@ -11,13 +11,13 @@ import tempfile
 from pathlib import Path
 from unittest.mock import Mock
 
+import fits
 import numpy as np
 import pytest
 from daemons import problems
 from daemons.world import HUB, World
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from regression import fits
 
 import rootmesh
 from rootmesh import InputError, RunError
@@ -25,7 +25,7 @@ from rootmesh.cli import main
 from rootmesh.launch import folders, saving
 from rootmesh.transport.effects import Store
 
-STORED = Path(__file__).parent / "stored" / "2"
+STORED = Path(__file__).parents[1] / "stored" / "2"
 FAULTS = [{"kind": "loss", "probability": 0.2}, {"kind": "delay", "slots": [0, 2]}]
 SCENARIO = problems.scenario(slots=40, faults=FAULTS)
 

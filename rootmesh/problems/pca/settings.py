@@ -1,0 +1,36 @@
+"""The `[problem]` table of `pca`, and what its survey finds."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta, field
+
+from rootmesh.arrays import Floats
+from rootmesh.data.tables.sources import is_piped
+from rootmesh.problems.base import Facts
+from rootmesh.schema import limits
+from rootmesh.schema.scenario import Count, DataSettings
+
+
+class PcaSettings(DataSettings, tag="pca"):
+    covariance: Any = None
+    components: Count = 1
+    standardize: bool = False
+    batch: Annotated[int, Meta(ge=1, le=limits.BATCH)] | None = None
+    follow: bool = False
+
+    @property
+    def growing(self) -> bool:
+        return self.follow
+
+    @property
+    def piped(self) -> bool:
+        return is_piped(self)
+
+
+class PcaFacts(Facts, frozen=True, kw_only=True):
+    columns: list[str]
+    mean: Floats = field(default_factory=lambda: np.empty(0))
+    weights: Floats = field(default_factory=lambda: np.empty(0))
+    """What each centred column is multiplied by. It is 0 for a constant one."""
+    rows_per_agent: float = 0.0

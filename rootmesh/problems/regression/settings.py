@@ -1,0 +1,55 @@
+"""The `[problem]` table of `regression`, and what its survey finds."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from rootmesh.arrays import Floats
+from rootmesh.errors import InputError
+from rootmesh.problems.base import Facts
+from rootmesh.problems.regression.features.basis import PackedBasis
+from rootmesh.schema.scenario import Count, DataSettings, NonNegative
+
+
+class RegressionSettings(DataSettings, tag="regression", kw_only=True):
+    default_tolerance = 1e-6
+
+    target: str | list[str]
+    features: Literal["wavelet", "linear"] = "wavelet"
+    wavelet: str = "mexican-hat"
+    levels: Count | None = None
+    ridge: NonNegative | None = None
+    holdout: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+
+    @property
+    def targets(self) -> list[str]:
+        targets = [self.target] if isinstance(self.target, str) else self.target
+        if not targets or len(set(targets)) < len(targets):
+            raise InputError("problem.target must name at least one column, and each only once.")
+        return targets
+
+
+class Method(Struct, frozen=True):
+    """What the algorithm has worked out for itself. Zero stands for what it has no use for."""
+
+    whitening: Floats | None = None
+    step: float = 0.0
+    step_bound: float = 0.0
+    theta: float = 0.0
+    Theta: float = 0.0
+    """These two are the least and greatest eigenvalues of any agent's A_i."""
+    eta: float = 0.0
+    lambda_2: float = 0.0
+    """These two are the greatest and the second least eigenvalues of the Laplacian I − W."""
+    dt: float = 0.0
+    rho: float = 0.0
+    rounds: int = 0
+
+
+class RegressionFacts(Facts, frozen=True, kw_only=True):
+    basis: PackedBasis
+    ridge: float
+    rows: int
+    inputs: list[str]
+    target_ends: Floats
+    method: Method = field(default_factory=Method)

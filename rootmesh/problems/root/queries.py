@@ -1,0 +1,174 @@
+"""What the conductor asks the blocks of a `root` or `minimize` problem.
+
+A call's number fixes its random numbers. They are the same at every point, so that noise cancels in
+differences. Queries with `calls` give a sum for each row of it, called a group.
+"""
+
+from functools import partial
+
+import numpy as np
+from msgspec import Struct
+
+from rootmesh.arrays import Floats, Ints, applied
+from rootmesh.problems.draws import Occasion, Purpose
+from rootmesh.problems.root.local import LocalCost, LocalFunction
+from rootmesh.queries.base import Greatest, Listed, Sum
+
+_POWER_STEPS = 3
+_RANDOM_SHARE = 1e-6
+"""It gives an agent with no step a direction to start from."""
+
+
+class Probe(Sum[LocalFunction, Floats], frozen=True):
+    """The observations at common points: shape (groups, points, dimension)."""
+
+    slot: int
+    points: Floats
+    calls: Ints
+    differences: Floats | None
+
+    def terms(self, local: LocalFunction) -> Floats:
+        measures = (
+            partial(local.measure, local.at(p), differences=self.differences) for p in self.points
+        )
+        return np.stack([local.sums(self.slot, self.calls, each) for each in measures], axis=2)
+
+
+class Singles(Struct, frozen=True):
+    """Single observations at a point, less `shift` and then times `operator`."""
+
+    slot: int
+    point: Floats
+    differences: Floats | None
+    calls: int
+    shift: Floats
+    operator: Floats | None
+
+    def of(self, local: LocalFunction) -> Floats:
+        rows = local.singles(self.slot, self.point, self.differences, self.calls)
+        return applied(self.operator, rows - self.shift)
+
+
+class Powers(Sum[LocalFunction, Floats], frozen=True):
+    """Of single observations, and of their squares."""
+
+    singles: Singles
+
+    def terms(self, local: LocalFunction) -> Floats:
+        rows = self.singles.of(local)
+        return np.stack([rows, rows**2], axis=1)
+
+
+class AtMost(Sum[LocalFunction, Ints], frozen=True):
+    """The single observations that are not above each edge."""
+
+    singles: Singles
+    edges: Floats
+
+    def terms(self, local: LocalFunction) -> Ints:
+        rows = self.singles.of(local)
+        return np.array([[(rows <= edge).sum(axis=0) for edge in self.edges]])
+
+
+class Stiffness(Greatest[LocalFunction, Floats], frozen=True):
+    """An agent's steepest slope over `length`, and its longest step, both after the gain.
+
+    The power method finds the slope, starting from the way that the agent's own step goes.
+    """
+
+    slot: int
+    centre: Floats
+    units: Floats
+    gain: Floats
+    directions: Floats | None
+    perturbation: float
+    length: float = 0.0
+
+    def terms(self, local: LocalFunction) -> Floats:
+        def steered(x: Floats, call: int) -> Floats:
+            how = Occasion(Purpose.PROBE, self.slot, call), self.perturbation, self.directions
+            return applied(self.gain, local.sample(local.read, local.present, x, *how))
+
+        centre, units, length = self.centre, self.units, self.length
+        steps = np.nan_to_num(steered(local.at(centre), 0), posinf=0, neginf=0)
+        rng = local.draws.rows(Occasion(Purpose.SETUP, self.slot), local.span.start + local.present)
+        heading = steps / units + _RANDOM_SHARE * rng.standard_normal(steps.shape)
+        growths, longest = [], np.linalg.norm(steps, axis=1)
+        for call in range(_POWER_STEPS):
+            lengths = np.linalg.norm(heading, axis=1, keepdims=True)
+            offset = length * units * heading / np.where(lengths > 0, lengths, 1)
+            change = steered(centre + offset, call) - steered(centre - offset, call)
+            heading = change / (2 * length * units)
+            if not np.isfinite(heading).all():
+                return np.array([[np.inf, longest.max()]])
+            growths.append(np.linalg.norm(heading, axis=1))
+        # One step can stretch an offset that the next shrinks again, so pairs of steps count.
+        slopes = np.sqrt(np.multiply(growths[1:], growths[:-1]).max(axis=0))
+        return np.column_stack([slopes, longest])
+
+
+class Down(Listed[LocalFunction, Ints], frozen=True):
+    """The agents that gave this slot's probes no reading, and were counted as zero."""
+
+    def answer(self, local: LocalFunction) -> Ints:
+        return local.span.start + local.present[local.down[local.present]]
+
+
+class OnlyNone(Listed[LocalFunction, bool], frozen=True):
+    """Whether every call has returned None. A block raises if an agent's calls have all raised."""
+
+    lists_agents = False
+
+    def answer(self, local: LocalFunction) -> bool:
+        local.function.require_a_return()
+        return local.function.only_none
+
+
+class AlongAxes(Sum[LocalCost, Floats], frozen=True):
+    """The cost at the centre, then a length ahead along each axis, then a length behind."""
+
+    slot: int
+    centre: Floats
+    axes: Ints
+    lengths: Floats
+    calls: Ints
+
+    def terms(self, local: LocalCost) -> Floats:
+        x, axes = local.at(self.centre), np.r_[0, self.axes, self.axes]
+        ends = self.centre[axes] + np.r_[0, self.lengths, -self.lengths]
+        costs = (partial(local.moved, x, axis, end) for axis, end in zip(axes, ends, strict=True))
+        return np.stack([local.sums(self.slot, self.calls, cost) for cost in costs], axis=2)
+
+
+class Magnitude(Sum[LocalCost, Floats], frozen=True):
+    """The size of the cost at the first point, and of its change to each of the others."""
+
+    slot: int
+    points: Floats
+
+    def terms(self, local: LocalCost) -> Floats:
+        occasion = Occasion(Purpose.PROBE, self.slot)
+        costs = np.column_stack([local.read(local.at(point), occasion) for point in self.points])
+        costs[:, 1:] -= costs[:, :1]
+        return np.asarray(np.abs(costs))
+
+
+class Bias(Sum[LocalCost, Floats], frozen=True):
+    """A slot's observation with a wide α, less the same with a narrow one."""
+
+    slot: int
+    centre: Floats
+    directions: Floats
+    calls: Ints
+    wide: float
+    narrow: float
+
+    def terms(self, local: LocalCost) -> Floats:
+        def paired(x: Floats, occasion: Occasion) -> Floats:
+            return local.read(x, occasion._replace(call=occasion.call // 2))
+
+        def gap(occasion: Occasion) -> Floats:
+            sample = partial(local.sample, paired, local.present, local.at(self.centre), occasion)
+            return sample(self.wide, self.directions) - sample(self.narrow, self.directions)
+
+        return local.sums(self.slot, self.calls, gap)

@@ -1,0 +1,133 @@
+"""Orders and queries: all that the conductor says to the blocks, each with its type of answer.
+
+The conductor's code is a generator. It yields an order, which goes to every present block, and is
+sent their answers in order of rank. The simulator passes orders by call and the daemons over
+sockets. An order that is given twice has the effect of one.
+
+A query is an order that a block answers from its own agents. It declares its arguments, how a block
+answers and how the answers combine, so that the conductor writes `total = yield from ask(query)`.
+"""
+
+from collections.abc import Generator, Sequence
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast, get_args
+
+import numpy as np
+from msgspec import Struct
+
+from rootmesh.arrays import Ints
+from rootmesh.queries import summing
+
+
+class HasAgents(Protocol):
+    @property
+    def present(self) -> Ints:
+        """The rows of the block's agents that are up. Answers cover only these."""
+
+
+_Source = TypeVar("_Source", bound=HasAgents)
+_Answer = TypeVar("_Answer")
+_T = TypeVar("_T")
+
+
+class Order(Struct, Generic[_Answer], frozen=True, eq=False):
+    by_name: ClassVar[dict[str, type["Order[Any]"]]] = {}
+    """Every kind of order that this process has imported. A node obeys no other."""
+    lists_agents: ClassVar[bool] = False
+    """Whether an answer has a part for each agent, and so grows with the block."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        Order.by_name[cls.name()] = cls
+
+    @classmethod
+    def name(cls) -> str:
+        return f"{cls.__module__.removeprefix('rootmesh.')}.{cls.__name__}"
+
+    @classmethod
+    def answer_type(cls) -> Any:
+        return _last_type_argument(cls)
+
+
+Inquiry = Generator[Order[Any], list[Any], _T]
+"""Code that yields orders, is sent the blocks' answers, and returns what it found."""
+
+
+class Query(Order[_Answer], Generic[_Source, _T, _Answer], frozen=True):
+    """The source is the local half of a problem. An answer must depend on no earlier query, since
+    a block may have restarted."""
+
+    def answer(self, local: _Source) -> _Answer:
+        raise NotImplementedError
+
+    def combine(self, answers: list[_Answer]) -> _T:
+        raise NotImplementedError
+
+
+def give(order: Order[_Answer]) -> Inquiry[list[_Answer]]:
+    return (yield order)
+
+
+def ask(query: Query[Any, _T, Any]) -> Inquiry[_T]:
+    return query.combine((yield query))
+
+
+class Listed(Query[_Source, list[_T], _T], Generic[_Source, _T], frozen=True):
+    """Each block's own answer, in order of rank."""
+
+    lists_agents = True
+
+    def combine(self, answers: list[_T]) -> list[_T]:
+        return answers
+
+
+class _Reduction(Query[_Source, _T, list[np.ndarray]], Generic[_Source, _T], frozen=True):
+    """The result is an array, or a named tuple of arrays."""
+
+    def terms(self, local: _Source) -> _T:
+        """The same with an extra first axis, such as one over agents, that is then reduced."""
+        raise NotImplementedError
+
+    def answer(self, local: _Source) -> list[np.ndarray]:
+        if not len(local.present):
+            return []
+        terms: Any = self.terms(local)
+        parts = terms if isinstance(terms, tuple) else [terms]
+        return [self._in_block(np.asarray(part)) for part in parts]
+
+    def combine(self, answers: list[list[np.ndarray]]) -> _T:
+        totals = [self._over_blocks(parts) for parts in zip(*filter(None, answers), strict=True)]
+        shape = _last_type_argument(type(self))
+        return cast(_T, shape(*totals) if hasattr(shape, "_fields") else totals[0])
+
+    @classmethod
+    def answer_type(cls) -> Any:
+        return list[np.ndarray]
+
+    def _in_block(self, terms: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _over_blocks(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        return np.asarray(self._in_block(np.concatenate(parts))[0])
+
+
+class Sum(_Reduction[_Source, _T], frozen=True):
+    """The sum of all blocks' terms. It does not depend on how the terms are shared among blocks."""
+
+    def _in_block(self, terms: np.ndarray) -> np.ndarray:
+        if terms.dtype.kind == "f":
+            return summing.partial_sum(terms)
+        return np.asarray(terms.sum(axis=0, keepdims=True, dtype=np.int64))
+
+    def _over_blocks(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        return summing.total(parts) if parts[0].dtype.kind == "f" else super()._over_blocks(parts)
+
+
+class Greatest(_Reduction[_Source, _T], frozen=True):
+    """The greatest of all blocks' terms."""
+
+    def _in_block(self, terms: np.ndarray) -> np.ndarray:
+        return np.asarray(terms.max(axis=0, keepdims=True))
+
+
+def _last_type_argument(cls: type) -> Any:
+    return get_args(vars(cls)["__orig_bases__"][0])[-1]

@@ -1,9 +1,0 @@
-import pytest
-from daemons.cluster import Cluster
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    cluster = Cluster(tmp_path)
-    yield cluster
-    cluster.close()
