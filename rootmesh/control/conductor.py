@@ -218,10 +218,8 @@ class Conductor:
         newcomers = set(self._newcomers)
         self.audience = sorted({*self.audience, *newcomers})
         lost = sorted(set(range(len(self.ranks))) - set(self.audience))
-        before, wanted = (
-            membership.in_force,
-            membership.wanted((self.ranks[rank] for rank in lost), len(self.network.names)),
-        )
+        before, gone = membership.in_force, (self.ranks[rank] for rank in lost)
+        wanted = membership.wanted(gone, len(self.network.names))
         if len(wanted.absent) == len(self.network.names):
             raise NoAgentLeft("No agent is left.")
         if newcomers:  # A check right now would take the distance to the new solution for a stall.
@@ -276,13 +274,7 @@ class Conductor:
         progress.seconds += seconds
         progress.slot = progress.granted
         if then is not None:
-            self.monitor.take(
-                {
-                    rank: r.summary
-                    for rank, r in zip(self.audience, reports, strict=True)
-                    if r.summary
-                }
-            )
+            self.monitor.take(self.audience, [report.summary for report in reports])
         pace.run(count, membership.members)
         messages = int(self._links_by_phase[phases].sum())
         progress.traffic.messages += messages

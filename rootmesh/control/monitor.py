@@ -28,9 +28,10 @@ class Monitor:
         membership = self._progress.membership
         return Summarize(membership.patience, membership.in_force.retired)
 
-    def take(self, summaries: dict[int, Summary]) -> None:
+    def take(self, ranks: list[int], summaries: list[Summary | None]) -> None:
         """Keep each rank's answer to `question`, which came with the end of a window."""
-        self._summaries, self._summed_up_at = summaries, self._now
+        self._summaries = {rank: one for rank, one in zip(ranks, summaries, strict=True) if one}
+        self._summed_up_at = self._now
 
     def look(self, ranks: list[int]) -> Inquiry[Review]:
         if self.latest is None or self._looked_at != self._now:

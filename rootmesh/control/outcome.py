@@ -57,9 +57,8 @@ def conclude(
     absent, traffic = progress.membership.in_force.absent, progress.traffic
     notes = [*conclusion.notes, *network.notes]
     if network.left_out:
-        listed = ", ".join(network.left_out[:_NAMES_SHOWN])
-        more = " and others" if len(network.left_out) > _NAMES_SHOWN else ""
-        notes.append(f"Left out for lack of links or of usable rows: {listed}{more}.")
+        listed = a_few(network.left_out, shown=_NAMES_SHOWN)
+        notes.append(f"Left out for lack of links or of usable rows: {listed}.")
     if len(absent):
         notes.append(
             f"Absent at the end: {a_few(names, absent)}. The verdict is about the problem of the "
@@ -117,10 +116,10 @@ def conclude(
 def _error_bars(found: Assessment | None, review: Review | None) -> Floats | None:
     if found is None or review is None or found.solution is None or found.flaw or found.noisy:
         return None
-    doubts = found.uncertainty if found.doubts is None else found.doubts
+    standard_errors = found.uncertainty if found.standard_errors is None else found.standard_errors
     rounding = 4 * np.spacing(np.abs(found.solution))
     return np.asarray(
-        np.abs(review.centre - found.solution) + ERRORS * doubts + found.slack + rounding
+        np.abs(review.centre - found.solution) + ERRORS * standard_errors + found.slack + rounding
     )
 
 

@@ -75,9 +75,9 @@ class Pace(Struct):
 
     def adopt(self, tuning: Tuning, slot: int) -> None:
         self.tuning = tuning
-        if tuning.haste > 1:  # But never back to a step that has led to a truncation.
-            self.clock = min(self.clock, max(int(self.clock / tuning.haste), self.settled))
-            self.age = int(self.age / tuning.haste)
+        if tuning.speedup > 1:  # But never back to a step that has led to a truncation.
+            self.clock = min(self.clock, max(int(self.clock / tuning.speedup), self.settled))
+            self.age = int(self.age / tuning.speedup)
         # A step that is held too long keeps its noise, so a hold is looked at again sooner.
         by_age = self.age // 2 * (min(1, tuning.stretch) if tuning.travelling else tuning.stretch)
         self.next_tuning = slot + max(SHORTEST_STAGE * max(1, tuning.stretch), by_age)

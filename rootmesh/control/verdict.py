@@ -15,7 +15,7 @@ from rootmesh.control import trace
 from rootmesh.control.progress import Progress
 from rootmesh.control.review import Review
 from rootmesh.problems.base import Problem, Situation
-from rootmesh.problems.tolerance import ERRORS, Assessment, Standing, standing
+from rootmesh.problems.tolerance import ERRORS, Assessment, Margin, margin_of
 from rootmesh.queries.base import Inquiry
 
 Cause = Literal[
@@ -98,39 +98,39 @@ def judge(
             "Restore the links or agents between them, or use a better connected network.",
         )
     found = yield from problem.assess(progress.facts, situation, effort)
-    stands = None
+    margin = None
     if found.solution is not None:
         if found.tolerance is None:
             found = replace(found, tolerance=problem.run.wanted.around(found.solution))
-        stands = yield from standing(found)
-        if stands.excess <= 1 and not (found.flaw or found.noisy) and review.levels_agree:
+        margin = yield from margin_of(found)
+        if margin.excess <= 1 and not (found.flaw or found.noisy) and review.levels_agree:
             agents = "The agent is" if review.present == 1 else f"All {review.present:,} agents are"
             if len(progress.membership.in_force.absent):
                 agents = agents.replace("agent", "present agent")
-            reason = f"{agents} within about {_off(stands)}."
-            return Verdict("converged", reason, found, stands.error, excess=stands.excess)
+            reason = f"{agents} within about {_off(margin)}."
+            return Verdict("converged", reason, found, margin.error, excess=margin.excess)
     # Agents on their way to a distant solution grow too.
     beyond = found.solution is None or _BEYOND * norm(found.solution) < review.reach
     if beyond and grown > (REPELLED if found.repelling else _BLOWN_UP):
         advice = found.flaw if found.repelling else _CURB
         return Verdict("diverged", f"The estimates have grown to {review.reach:.3g}. {advice}")
     stepped = problem.run.algorithm.step is not None
-    cause, reason = yield from _diagnose(progress, review, found, stands, stepped, if_stalled)
+    cause, reason = yield from _diagnose(progress, review, found, margin, stepped, if_stalled)
     stuck = math.isnan(found.residual)
     if cause == "stalled" and found.solution is not None:
         stuck = _headway(progress, review, found) < _STUCK
     elif cause == "no solution here":
         stuck |= _at_rest(progress, review)
     stuck &= progress.slot >= _STUCK_AFTER
-    if stands is None:
+    if margin is None:
         return Verdict(cause, reason, found, None, stuck)
-    return Verdict(cause, reason, found, stands.error, stuck, stands.excess)
+    return Verdict(cause, reason, found, margin.error, stuck, margin.excess)
 
 
-def _off(stands: Standing) -> str:
+def _off(margin: Margin) -> str:
     return (
-        f"{stands.offset * stands.limit:.3g} of the solution{stands.where}, "
-        f"where {stands.limit:.3g} is allowed"
+        f"{margin.offset * margin.limit:.3g} of the solution{margin.where}, "
+        f"where {margin.limit:.3g} is allowed"
     )
 
 
@@ -166,7 +166,7 @@ def _diagnose(
     progress: Progress,
     review: Review,
     found: Assessment,
-    stands: Standing | None,
+    margin: Margin | None,
     stepped: bool,
     if_stalled: str,
 ) -> Inquiry[tuple[Cause, str]]:
@@ -175,21 +175,21 @@ def _diagnose(
     if not review.levels_agree or review.level > halfway[trace.COLUMNS.index("truncations")]:
         advice = found.flaw or longer
         return "still truncating", f"Truncations have not stopped ({review.level} so far). {advice}"
-    if stands is None:
+    if margin is None:
         return "no solution here", found.flaw or "The check found no solution near the agents."
     if found.flaw is not None:
         return "unconfirmed", found.flaw
-    off = _off(stands).replace(" of ", " from ", 1)
-    apart = (yield from standing(found, 0, review.centre)).offset
-    if apart > max(0.5, stands.offset - apart):
+    off = _off(margin).replace(" of ", " from ", 1)
+    apart = (yield from margin_of(found, 0, review.centre)).offset
+    if apart > max(0.5, margin.offset - apart):
         return "disagreeing", (
             f"The agents still disagree by {review.disagreement:.2g}, and the farthest is about "
             f"{off}. {longer} A better connected network also helps."
         )
-    if found.noisy or stands.offset - apart < stands.noise or stands.offset <= 1:
+    if found.noisy or margin.offset - apart < margin.noise or margin.offset <= 1:
         return "too noisy", (
             f"The agents are about {off}, but noise leaves that unsure by "
-            f"{stands.noise * stands.limit / ERRORS:.2g}. Run more slots, or allow more."
+            f"{margin.noise * margin.limit / ERRORS:.2g}. Run more slots, or allow more."
         )
     if _headway(progress, review, found) > 0.1:
         return "still moving", f"The agents are still moving, and are about {off}. {longer}"

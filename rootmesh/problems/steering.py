@@ -27,7 +27,7 @@ class Tuning(Struct, frozen=True):
     centred: bool = False
     directions: Floats | None = None
     """These two go into the `Steering`."""
-    haste: float = 1.0
+    speedup: float = 1.0
     """The factor by which the clock is set back, for agents that have far to go."""
 
 

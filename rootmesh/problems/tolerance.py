@@ -69,9 +69,9 @@ class Assessment:
     repelling: bool = False
     tolerance: Tolerance | None = None
     """By default, the scenario's."""
-    doubts: Floats | None = None
+    standard_errors: Floats | None = None
     """The standard error of each coordinate, where that is known."""
-    equation_doubts: Floats | None = None
+    equation_errors: Floats | None = None
     slack: Floats | float = 0.0
     """What else each coordinate of `solution` may be off by. It is infinite along a flat set."""
     noisy: bool = False
@@ -79,7 +79,7 @@ class Assessment:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Margin:
     """How the agents stand against the limit that binds most. Shares are of that limit."""
 
     error: float
@@ -95,40 +95,33 @@ class Standing:
     """Names the coordinate or the equation, if the limit is not the radius."""
 
 
-def standing(
+def margin_of(
     found: Assessment, errors: float = ERRORS, point: Floats | None = None
-) -> Inquiry[Standing]:
+) -> Inquiry[Margin]:
     """Offsets are from `point`, by default the solution, plus `errors` standard errors."""
     assert found.solution is not None and found.tolerance is not None
     tolerance = found.tolerance
     point = found.solution if point is None else point
     apart = yield from ask(Deviations(point, tolerance.jacobian))
     distance = float(apart.distance)
-    doubts = found.uncertainty if found.doubts is None else found.doubts
+    standard_errors = found.uncertainty if found.standard_errors is None else found.standard_errors
     # A distance in all coordinates at once varies less than one coordinate does.
     in_radius = max(found.uncertainty, ERRORS * found.uncertainty - distance) / ERRORS
     kinds = (
         ("", distance, in_radius if errors > 0 else found.uncertainty, tolerance.radius),
-        (" in coordinate {}", apart.coordinates, doubts, tolerance.coordinates),
-        (" in equation {}", apart.equations, found.equation_doubts, tolerance.equations),
+        (" in coordinate {}", apart.coordinates, standard_errors, tolerance.coordinates),
+        (" in equation {}", apart.equations, found.equation_errors, tolerance.equations),
     )
-    standings = []
-    for where, offsets, doubt, limits in kinds:
-        if limits is not None and doubt is not None and np.isfinite(limits).any():
-            offset, noise, limits = np.broadcast_arrays(
-                *np.atleast_1d(ratio(offsets, limits), ratio(doubt, limits), limits)
-            )
+    margins = []
+    for where, offsets, error, limits in kinds:
+        if limits is not None and error is not None and np.isfinite(limits).any():
+            offset, noise = np.atleast_1d(ratio(offsets, limits), ratio(error, limits))
             excess = offset + np.nan_to_num(errors * noise)
             worst = int(np.argmax(excess))
             named = where.format(worst) if len(excess) > 1 or "equation" in where else ""
-            standings.append(
-                Standing(
-                    error=distance,
-                    offset=float(offset[worst]),
-                    noise=float(ERRORS * noise[worst]),
-                    excess=float(excess[worst]),
-                    limit=float(limits[worst]),
-                    where=named,
-                )
-            )
-    return max(standings, key=lambda one: one.excess)
+            at = [
+                float(np.broadcast_to(each, excess.shape)[worst])
+                for each in (offset, noise, excess, limits)
+            ]
+            margins.append(Margin(distance, at[0], ERRORS * at[1], at[2], at[3], named))
+    return max(margins, key=lambda one: one.excess)

@@ -5,19 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from rootmesh.arrays import Floats, applied, diagonal
+from rootmesh.problems.root.operating_point import ROUNDINGS, OperatingPoint
 from rootmesh.problems.root.probing import EPSILON
 from rootmesh.problems.root.scatter import scatter
-from rootmesh.problems.root.site import Site
+from rootmesh.problems.tolerance import Wanted
 from rootmesh.queries.base import Inquiry
 
 SHARE_OF_SCATTER = 0.05
 SHARE_OF_WAY = 1e-6
-_ROUNDINGS = 100
-"""An iteration gathers the rounding of many slots, so it cannot come nearer than about this."""
-_NO_SCATTER = 100
-"""Roundings."""
 _CANCELLED = 1e-7
 """The errors of the Jacobian leave this much scatter in a coordinate that has none."""
+
+
+class Goal(NamedTuple):
+    """What the scenario asks for."""
+
+    wanted: Wanted
+    by_scatter: bool
+    start: Floats
 
 
 class Distances(NamedTuple):
@@ -27,22 +32,22 @@ class Distances(NamedTuple):
 
 
 def distances(
-    site: Site, point: Floats, jacobian: Floats, newton: Floats, residual: Floats
+    here: OperatingPoint, point: Floats, jacobian: Floats, newton: Floats, residual: Floats
 ) -> Inquiry[Distances]:
     """What is allowed around `point`. The two operators are matrices, or diagonals as vectors."""
-    equations = yield from scatter(site.prober, point, site.observations, residual)
-    coordinates = yield from scatter(site.prober, point, site.observations, residual, newton)
+    equations = yield from scatter(here.prober, point, here.observations, residual)
+    coordinates = yield from scatter(here.prober, point, here.observations, residual, newton)
     slopes, inverse = np.abs(jacobian), np.abs(newton)
     own, own_inverse = diagonal(slopes), diagonal(inverse)
-    way = site.request.way
-    rounding = site.rounding + EPSILON * applied(slopes, np.maximum(np.abs(point), way))
-    equations = np.where(equations > _NO_SCATTER * rounding, equations, 0)
+    way = here.request.way
+    rounding = here.rounding + EPSILON * applied(slopes, np.maximum(np.abs(point), way))
+    equations = np.where(equations > ROUNDINGS * rounding, equations, 0)
     false = applied(inverse, _CANCELLED * equations)
     coordinates = np.where((coordinates > false) & (false > 0), coordinates, 0)
     # A cost's noise blurs its minimum as far out as the cost rises by that much.
-    equations = SHARE_OF_SCATTER * np.hypot(equations, np.sqrt(site.cost_noise * own))
-    coordinates = SHARE_OF_SCATTER * np.hypot(coordinates, np.sqrt(site.cost_noise * own_inverse))
-    if site.request.cost:
+    equations = SHARE_OF_SCATTER * np.hypot(equations, np.sqrt(here.cost_noise * own))
+    coordinates = SHARE_OF_SCATTER * np.hypot(coordinates, np.sqrt(here.cost_noise * own_inverse))
+    if here.request.cost:
         inherited = np.sqrt(np.max(own * coordinates**2) / own)
     else:
         inherited = _implied(slopes, own, coordinates)
@@ -51,10 +56,10 @@ def distances(
     digits = np.where(digits > SHARE_OF_WAY * implied, digits, implied)
     for fallback in (np.nan_to_num(inherited, posinf=0), digits):
         coordinates = np.where(coordinates > 0, coordinates, fallback)
-    least = _ROUNDINGS * EPSILON * np.abs(point) + _NO_SCATTER * applied(inverse, site.rounding)
+    least = ROUNDINGS * EPSILON * np.abs(point) + ROUNDINGS * applied(inverse, here.rounding)
     return Distances(
         np.maximum(coordinates, least),
-        np.where(equations > 0, np.maximum(equations, _ROUNDINGS * site.rounding), np.inf),
+        np.where(equations > 0, np.maximum(equations, ROUNDINGS * here.rounding), np.inf),
     )
 
 

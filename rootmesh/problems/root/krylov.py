@@ -12,22 +12,32 @@ import numpy as np
 
 from rootmesh.arrays import Floats, Ints, norm, rounded
 from rootmesh.problems.root import lengths
+from rootmesh.problems.root.operating_point import OperatingPoint
 from rootmesh.problems.root.probing import significant, standard_error
-from rootmesh.problems.root.site import Site
-from rootmesh.problems.root.slopes import LEVEL, change_share, floor, hidden_change, scatter_of
+from rootmesh.problems.root.slopes import (
+    LEVEL,
+    TRUSTED_NOISE,
+    change_share,
+    floor,
+    hidden_change,
+    scatter_of,
+)
 from rootmesh.queries.base import Inquiry
 
 _RANDOM_SECANTS = 8
 _MOST_FLOATS = 16_000_000
+"""In all directions of a space together."""
 _BETWEEN_LOOKS = 8
-_TRUSTED_NOISE = 0.25
+"""Directions added between two solutions of the least-squares problem, which grows dear."""
+_DEPENDENT = 1e-10
+"""An image that leaves the space by less than this share of its length adds nothing to it."""
 
 
 @dataclass(frozen=True)
 class Scales:
     """B = diag(1 / rows) J diag(columns), whose rows have a norm of about 1."""
 
-    site: Site
+    here: OperatingPoint
     rows: Floats
     columns: Floats
     """The length of a secant along each axis."""
@@ -36,10 +46,10 @@ class Scales:
 
     def image(self, direction: Floats) -> Inquiry[Floats]:
         """−B times a direction."""
-        site, length = self.site, 1 / np.abs(direction).max()
+        here, length = self.here, 1 / np.abs(direction).max()
         offset = length * direction * self.columns
-        odd, _ = yield from site.prober.secants(
-            site.centre, offset[None], site.groups, self.repeats
+        odd, _ = yield from here.prober.secants(
+            here.centre, offset[None], here.groups, self.repeats
         )
         return np.asarray(-odd[:, 0].mean(axis=0) / (length * self.rows))
 
@@ -48,38 +58,38 @@ def random_signs(slot: int, shape: tuple[int, ...]) -> Floats:
     return np.random.Generator(np.random.Philox(slot)).choice([-1.0, 1.0], shape)
 
 
-def measure_scales(site: Site, effort: int) -> Inquiry[Scales | None]:
+def measure_scales(here: OperatingPoint, effort: int) -> Inquiry[Scales | None]:
     """None if the function is not finite within any secant."""
-    prober, centre = site.prober, site.centre
-    shape = np.ones(len(centre)) if site.cost_lengths is None else site.cost_lengths
+    prober, centre = here.prober, here.centre
+    shape = np.ones(len(centre)) if here.cost_lengths is None else here.cost_lengths
     signs = random_signs(prober.slot, (_RANDOM_SECANTS, len(centre)))
-    share = 1 / 8 if site.cancels else 1
+    share = 1 / 8 if here.cancels else 1
     wanted = np.maximum(
-        np.maximum(significant(site.samples), share * scatter_of(site)), floor(site)
+        np.maximum(significant(here.samples), share * scatter_of(here)), floor(here)
     )
 
     def measure(_: Ints, trial: Floats) -> Inquiry[Floats]:
-        odd, even = yield from prober.secants(centre, trial * shape * signs[:1], site.groups)
-        shares = change_share(odd, even, wanted, hidden_change(site, odd))[0]
+        odd, even = yield from prober.secants(centre, trial * shape * signs[:1], here.groups)
+        shares = change_share(odd, even, wanted, hidden_change(here, odd))[0]
         return np.array(
             [np.median(np.minimum(shares, 1e300)) if np.isfinite(odd).all() else np.inf]
         )
 
-    bounds = (np.max(bound / shape, keepdims=True) for bound in site.request.bounds())
+    bounds = (np.max(bound / shape, keepdims=True) for bound in here.request.bounds())
     found = yield from lengths.search(measure, *bounds)
-    columns = shape * (site.request.size.max() if found.level else found.lengths)
+    columns = shape * (here.request.size.max() if found.level else found.lengths)
     repeats = 1
     while True:
-        odd, _ = yield from prober.secants(centre, columns * signs, site.groups, repeats)
+        odd, _ = yield from prober.secants(centre, columns * signs, here.groups, repeats)
         if not np.isfinite(odd).all():
             return None
         rows, noise = (
             np.sqrt(np.mean(part**2, axis=0)) for part in (odd.mean(axis=0), standard_error(odd))
         )
-        noisy = bool((noise > _TRUSTED_NOISE * rows).any())
-        if not noisy or 4 * repeats * site.groups > effort:
+        noisy = bool((noise > TRUSTED_NOISE * rows).any())
+        if not noisy or 4 * repeats * here.groups > effort:
             rows = np.where(rows > 0, rows, rows.max() or wanted.max() or 1)
-            return Scales(site, rounded(rows), columns, noisy, repeats)
+            return Scales(here, rounded(rows), columns, noisy, repeats)
         repeats *= 4
 
 
@@ -112,7 +122,7 @@ class Space:
     @cached_property
     def unstable(self) -> Floats | None:
         values, vectors = np.linalg.eig(self.directions @ self.images.T)
-        if values.real.min() >= -1e-9 * np.abs(values).max():
+        if values.real.min() >= -1000 * LEVEL * np.abs(values).max():
             return None
         return np.asarray(vectors[:, values.real.argmin()].real @ self.directions)
 
@@ -126,7 +136,7 @@ def span(scales: Scales, target: Floats, most: int, unexplained: float) -> Inqui
         length = norm(lead)
         for _ in range(2):  # One pass leaves rounding along the earlier directions.
             lead = lead - (directions @ lead) @ directions
-        if not norm(lead) > 1e-10 * length:
+        if not norm(lead) > _DEPENDENT * length:
             break
         directions = np.vstack([directions, lead / norm(lead)])
         lead = yield from scales.image(directions[-1])

@@ -9,12 +9,13 @@ from rootmesh.arrays import Floats, Ints
 from rootmesh.errors import InputError
 from rootmesh.problems import starting
 from rootmesh.problems.base import Conclusion, Facts, Problem, Situation
+from rootmesh.problems.root.accuracy import Goal
 from rootmesh.problems.root.check import locating
 from rootmesh.problems.root.local import LocalCost, LocalFunction, LocalRoot
+from rootmesh.problems.root.operating_point import OperatingPoint, Precision, Request, measure_at
 from rootmesh.problems.root.probing import Prober
 from rootmesh.problems.root.queries import Down, OnlyNone
 from rootmesh.problems.root.settings import FunctionSettings, MinimizeSettings, RootSettings
-from rootmesh.problems.root.site import Care, Request, Site, visit
 from rootmesh.problems.root.tuning import choosing
 from rootmesh.problems.steering import Tuning
 from rootmesh.problems.tolerance import ERRORS, Assessment
@@ -51,24 +52,18 @@ class RootProblem(Problem[FunctionSettings, Facts]):
         if situation.tuning is None or "allowed" not in situation.tuning.memory:
             return True
         memory = situation.tuning.memory
-        noise = ERRORS * memory["doubts"] * np.sqrt(choosing.CARE.groups / situation.slot)
+        noise = (
+            ERRORS * memory["standard_errors"] * np.sqrt(choosing.PRECISION.groups / situation.slot)
+        )
         apart = (yield from ask(Deviations(situation.centre))).coordinates
         return bool((np.maximum(apart, noise) <= _HOPEFUL * memory["allowed"]).all())
 
     def assess(self, facts: Facts, situation: Situation, effort: int) -> Inquiry[Assessment]:
-        site = yield from self._visit(facts, situation, locating.CARE)
+        here = yield from self._measure_at(facts, situation, locating.PRECISION)
         found = Assessment(None, residual=np.nan, flaw=locating.NOT_FINITE)
-        if not len(down := (yield from _down())) and site is not None:
-            most = max(effort, _LEAST_EFFORT)
-            demands = locating.Demands(
-                wanted=self.run.wanted,
-                by_scatter=facts.by_scatter,
-                whole=facts.dimension <= self.whole_up_to,
-                start=starting.reset_point(self.run.algorithm, facts),
-                least_effort=most if self.run.wanted.thorough else 0,
-                most_effort=most,
-            )
-            found = yield from locating.locate_root(site, demands)
+        if not len(down := (yield from _down())) and here is not None:
+            whole, effort = facts.dimension <= self.whole_up_to, max(effort, _LEAST_EFFORT)
+            found = yield from locating.locate_root(here, self._goal(facts), whole, effort)
             down = yield from _down()
         if not len(down):
             return found
@@ -83,28 +78,33 @@ class RootProblem(Problem[FunctionSettings, Facts]):
         return Assessment(None, residual=np.nan if everyone else 0.0, flaw=flaw)
 
     def tune(self, facts: Facts, situation: Situation) -> Inquiry[Tuning]:
-        reset, settings = starting.reset_point(self.run.algorithm, facts), self.settings
+        goal, settings = self._goal(facts), self.settings
         own = isinstance(settings, MinimizeSettings) and settings.perturbation is None
-        setting = choosing.Setting(reset, self.run.wanted, facts.by_scatter, own)
-        site, found = (yield from self._visit(facts, situation, choosing.CARE)), None
-        if site is not None and len((yield from _down())) < situation.present:
-            found = yield from choosing.tune_root(site, situation, setting)
-        return found or situation.tuning or choosing.untuned(situation, reset)
+        here, found = (yield from self._measure_at(facts, situation, choosing.PRECISION)), None
+        if here is not None and len((yield from _down())) < situation.present:
+            found = yield from choosing.tune_root(here, situation, goal, own)
+        return found or situation.tuning or choosing.untuned(situation, goal.start)
 
     def conclude(self, facts: Facts, situation: Situation) -> Inquiry[Conclusion]:
         yield from _require_returns()
         return Conclusion()
 
+    def _goal(self, facts: Facts) -> Goal:
+        start = starting.reset_point(self.run.algorithm, facts)
+        return Goal(self.run.wanted, facts.by_scatter, start)
+
     def _starts(self, facts: Facts) -> Floats:
         starts = starting.start_points(self.run.algorithm, facts, len(self.run.names))
         return starts if starts.strides[0] else starts[:1]
 
-    def _visit(self, facts: Facts, situation: Situation, care: Care) -> Inquiry[Site | None]:
+    def _measure_at(
+        self, facts: Facts, situation: Situation, precision: Precision
+    ) -> Inquiry[OperatingPoint | None]:
         way = np.abs(self._starts(facts) - situation.centre).max(axis=0)
         guess = situation.tuning.memory.get("lengths") if situation.tuning else None
         cost = isinstance(self.settings, MinimizeSettings)
-        request = Request(situation.centre, way, guess, cost, care)
-        return visit(Prober(situation.slot, situation.present), request)
+        request = Request(situation.centre, way, guess, cost, precision)
+        return measure_at(Prober(situation.slot, situation.present), request)
 
 
 class MinimizeProblem(RootProblem):

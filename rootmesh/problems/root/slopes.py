@@ -9,8 +9,14 @@ import numpy as np
 
 from rootmesh.arrays import Floats, Ints, ratio, rounded
 from rootmesh.problems.root import lengths
+from rootmesh.problems.root.operating_point import (
+    ABOVE_ROUNDING,
+    CLEAR,
+    REACH,
+    VISIBLE_ROUNDINGS,
+    OperatingPoint,
+)
 from rootmesh.problems.root.probing import significant, standard_error
-from rootmesh.problems.root.site import ABOVE_ROUNDING, CLEAR, REACH, Site
 from rootmesh.queries.base import Inquiry
 
 LEVEL = 1e-12
@@ -18,13 +24,16 @@ LEVEL = 1e-12
 _WEAK = 0.05
 """A slope this small, next to the steepest, can be spoilt by the errors of the others."""
 _DIRECTION_ERROR = 1e-3
+"""The most by which a level direction is off, given four digits in each slope."""
 _NARROWING = 0.125
-_TRUSTED_NOISE = 0.25
+"""Where noise cancels, a secant spans this share of the length that was found for it."""
+TRUSTED_NOISE = 0.25
+"""Slopes with a greater relative error are noisy."""
 _NOISE_SHARE = 1 / 40
 """A slope is measured over a change of at least this share of one observation's noise. The run
 cannot act on anything finer."""
-_VISIBLE_ROUNDINGS = 30
 _MOST_PASSES = 3
+"""Over the weak directions."""
 _BALANCING_STEPS = 60
 
 
@@ -90,7 +99,7 @@ class Slopes:
     def noisy(self) -> bool:
         values = self.svd[1]
         shares = self.errors / np.where(values > 0, values, np.inf)[:, None]
-        return bool(np.sqrt((shares * shares.T).sum() / len(values)) > _TRUSTED_NOISE)
+        return bool(np.sqrt((shares * shares.T).sum() / len(values)) > TRUSTED_NOISE)
 
     @cached_property
     def unstable(self) -> Floats | None:
@@ -139,23 +148,23 @@ class Slopes:
         return np.asarray(self.columns * (residual * self.rows @ left / steep @ right))
 
 
-def measure_slopes(site: Site, effort: int, local: bool) -> Inquiry[Slopes | None]:
+def measure_slopes(here: OperatingPoint, effort: int, local: bool) -> Inquiry[Slopes | None]:
     """None if the function is not finite within any secant.
 
     Secants span about half of what is still to go, which makes a gain safe where the function is
     far from linear. With `local`, a direction is level if the function is so near the centre.
     """
-    wanted = np.maximum(np.maximum(significant(site.samples), scatter_of(site)) / 2, floor(site))
-    axes = yield from _along_axes(site, wanted)
+    wanted = np.maximum(np.maximum(significant(here.samples), scatter_of(here)) / 2, floor(here))
+    axes = yield from _along_axes(here, wanted)
     # Where noise cancels, a narrower secant gives the slope right here.
-    narrowing = np.clip(ratio(significant(site.samples) / 2 + floor(site), wanted), _NARROWING, 1)
-    narrowing = np.exp2(np.round(np.log2(narrowing))) if site.cancels else np.ones(len(wanted))
+    narrowing = np.clip(ratio(significant(here.samples) / 2 + floor(here), wanted), _NARROWING, 1)
+    narrowing = np.exp2(np.round(np.log2(narrowing))) if here.cancels else np.ones(len(wanted))
     repeats = 1
     while True:
-        slopes = yield from _secants(site, axes, narrowing, wanted, repeats)
+        slopes = yield from _secants(here, axes, narrowing, wanted, repeats)
         for _ in range(_MOST_PASSES):
             if (before := slopes) is not None:
-                slopes = yield from _along_weak_directions(site, before, repeats, local)
+                slopes = yield from _along_weak_directions(here, before, repeats, local)
             # A slope that fell had been mostly error, and so had its direction.
             if before is None or slopes is None or (slopes.svd[1] >= before.svd[1] / 2).all():
                 break
@@ -163,33 +172,33 @@ def measure_slopes(site: Site, effort: int, local: bool) -> Inquiry[Slopes | Non
             return slopes
         if narrowing.min() < 1:
             narrowing[:] = 1
-        elif 4 * repeats * site.groups <= effort:
+        elif 4 * repeats * here.groups <= effort:
             repeats *= 4
         else:
             return slopes
 
 
-def scatter_of(site: Site) -> Floats:
+def scatter_of(here: OperatingPoint) -> Floats:
     """Of each equation. A cost's noise counts as the slope that its curvature takes to rise so."""
-    if site.cost_lengths is None:
-        return site.scatter
-    return np.asarray(np.hypot(site.scatter, site.cost_noise / site.cost_lengths))
+    if here.cost_lengths is None:
+        return here.scatter
+    return np.asarray(np.hypot(here.scatter, here.cost_noise / here.cost_lengths))
 
 
-def floor(site: Site) -> Floats:
-    return ABOVE_ROUNDING * site.rounding
+def floor(here: OperatingPoint) -> Floats:
+    return ABOVE_ROUNDING * here.rounding
 
 
-def hidden_change(site: Site, odd: Floats, weights: Floats | None = None) -> Floats:
+def hidden_change(here: OperatingPoint, odd: Floats, weights: Floats | None = None) -> Floats:
     """What noise and rounding can make of a secant's change, in each equation or weighted sum."""
-    samples, rounding = site.samples, site.rounding
+    samples, rounding = here.samples, here.rounding
     if weights is not None:
         samples, rounding = samples @ weights, rounding @ np.abs(weights)
-    if site.cancels:
-        return _VISIBLE_ROUNDINGS * rounding
+    if here.cancels:
+        return VISIBLE_ROUNDINGS * rounding
     # Either estimate of the noise rests on few samples, and may by chance be far too low.
     error = np.maximum(standard_error(odd), samples.std(axis=0, ddof=1) / np.sqrt(2 * len(odd)))
-    return np.asarray(_VISIBLE_ROUNDINGS * rounding + CLEAR * error)
+    return np.asarray(VISIBLE_ROUNDINGS * rounding + CLEAR * error)
 
 
 def change_share(odd: Floats, even: Floats, wanted: Floats, hidden: Floats) -> Floats:
@@ -200,19 +209,19 @@ def change_share(odd: Floats, even: Floats, wanted: Floats, hidden: Floats) -> F
     return np.where(change <= hidden, 0, ratio(change, wanted))
 
 
-def _along_axes(site: Site, wanted: Floats) -> Inquiry[lengths.Lengths]:
+def _along_axes(here: OperatingPoint, wanted: Floats) -> Inquiry[lengths.Lengths]:
     """How far along each axis its own equation changes, or failing that any other."""
-    bounds = site.request.bounds(significant(site.samples, CLEAR) > floor(site))
-    if site.cost_lengths is not None and site.request.guess is None:
-        bounds = site.cost_lengths, *bounds[1:]
+    bounds = here.request.bounds(significant(here.samples, CLEAR) > floor(here))
+    if here.cost_lengths is not None and here.request.guess is None:
+        bounds = here.cost_lengths, *bounds[1:]
     # With no change wanted any length will do, so there is no point in shortening one.
     bounds = bounds[0], np.where(wanted > 0, bounds[1], bounds[0]), bounds[2]
     identity, felt = np.eye(len(wanted)), np.zeros(len(wanted), bool)
 
     def shares(axes: Ints, trial: Floats) -> Inquiry[Floats]:
         offsets = identity[axes] * trial[:, None]
-        odd, even = yield from site.prober.secants(site.centre, offsets, site.groups)
-        found = change_share(odd, even, wanted, hidden_change(site, odd))
+        odd, even = yield from here.prober.secants(here.centre, offsets, here.groups)
+        found = change_share(odd, even, wanted, hidden_change(here, odd))
         finite = np.asarray(np.isfinite(odd).all(axis=(0, 2)))
         felt[axes] |= found.any(axis=1)
         return np.where(finite[:, None], found, np.inf)
@@ -227,28 +236,28 @@ def _along_axes(site: Site, wanted: Floats) -> Inquiry[lengths.Lengths]:
     if len(others := np.flatnonzero(found.level & felt)):
         again = yield from lengths.search(in_any, *(bound[others] for bound in bounds))
         found.lengths[others], found.shares[others] = again
-    found.lengths[found.level] = site.request.size[found.level]
+    found.lengths[found.level] = here.request.size[found.level]
     return found
 
 
 def _secants(
-    site: Site, axes: lengths.Lengths, narrowing: Floats, wanted: Floats, repeats: int
+    here: OperatingPoint, axes: lengths.Lengths, narrowing: Floats, wanted: Floats, repeats: int
 ) -> Inquiry[Slopes | None]:
-    centre = site.centre
+    centre = here.centre
     offsets = (centre + axes.lengths * narrowing) - centre  # As far as x really moves.
-    odd, _ = yield from site.prober.secants(centre, np.diag(offsets), site.groups, repeats)
+    odd, _ = yield from here.prober.secants(centre, np.diag(offsets), here.groups, repeats)
     odd[:, axes.level] = 0
     if not np.isfinite(odd).all():
         return None
-    odd[:, np.abs(odd.mean(axis=0)) <= 4 * site.rounding] = 0
-    if not site.cancels:  # Balancing would make an equation that is all noise look like any other.
-        odd[..., ~(np.abs(odd.mean(axis=0)) > hidden_change(site, odd) / 2).any(axis=0)] = 0
+    odd[:, np.abs(odd.mean(axis=0)) <= 4 * here.rounding] = 0
+    if not here.cancels:  # Balancing would make an equation that is all noise look like any other.
+        odd[..., ~(np.abs(odd.mean(axis=0)) > hidden_change(here, odd) / 2).any(axis=0)] = 0
     if (steps := ~odd.any(axis=(0, 2)) & (narrowing < 1) & ~axes.level).any():
         # A function that changes in steps has no slope but over many of them.
         narrowing[steps] = 1
-        return (yield from _secants(site, axes, narrowing, wanted, repeats))
+        return (yield from _secants(here, axes, narrowing, wanted, repeats))
     jacobians = odd.transpose(0, 2, 1) / offsets
-    rows, columns = _balance(jacobians.mean(axis=0), wanted, axes.lengths, site.request.cost)
+    rows, columns = _balance(jacobians.mean(axis=0), wanted, axes.lengths, here.request.cost)
     return Slopes(
         rows, columns, rows[:, None] * jacobians * columns, np.diag(axes.lengths / columns), axes
     )
@@ -272,13 +281,13 @@ def _balance(
 
 
 def _along_weak_directions(
-    site: Site, slopes: Slopes, repeats: int, local: bool
+    here: OperatingPoint, slopes: Slopes, repeats: int, local: bool
 ) -> Inquiry[Slopes | None]:
     """Measure each weak slope again along its own direction, over a length that shows it."""
     left, values, right = slopes.svd
-    pushes = (site.samples * slopes.rows) @ left
-    noise = pushes.std(axis=0, ddof=1) * np.sqrt(site.prober.present)
-    rounding = (site.rounding * slopes.rows) @ np.abs(left)
+    pushes = (here.samples * slopes.rows) @ left
+    noise = pushes.std(axis=0, ddof=1) * np.sqrt(here.prober.present)
+    rounding = (here.rounding * slopes.rows) @ np.abs(left)
     wanted = np.maximum(significant(pushes) / 2, _NOISE_SHARE * noise)
     spanned = 1 / np.linalg.norm(right / slopes.spans.diagonal(), axis=1)
     weak = (values <= _WEAK * values[0]) | (values * spanned < _NARROWING * wanted)
@@ -291,7 +300,7 @@ def _along_weak_directions(
 
     def changes(which: Ints, trial: Floats, repeats: int = 1) -> Inquiry[tuple[Floats, Floats]]:
         offsets = right[which] * slopes.columns * trial[:, None]
-        odd, even = yield from site.prober.secants(site.centre, offsets, site.groups, repeats)
+        odd, even = yield from here.prober.secants(here.centre, offsets, here.groups, repeats)
         return odd * slopes.rows, even * slopes.rows
 
     def measure(which: Ints, trial: Floats) -> Inquiry[Floats]:
@@ -300,15 +309,15 @@ def _along_weak_directions(
             for part in (yield from changes(which, trial))
         )
         hidden = (
-            hidden_change(site, odd, slopes.rows[:, None] * left[:, which]) + blur[which] * trial
+            hidden_change(here, odd, slopes.rows[:, None] * left[:, which]) + blur[which] * trial
         )
         return change_share(odd, even, wanted[which], hidden)
 
     everyone = np.arange(len(right))
-    size = 1 / np.linalg.norm(right * slopes.columns / site.request.size, axis=1)
+    size = 1 / np.linalg.norm(right * slopes.columns / here.request.size, axis=1)
     found = yield from lengths.search(measure, spanned[weak], spanned[weak] / 1024, REACH * size)
     level = found.level
-    if local and site.cancels:
+    if local and here.cancels:
         level = level | ((yield from measure(everyone, found.lengths * _NARROWING)) == 0)
     odd, _ = yield from changes(everyone, found.lengths, repeats)
     if not np.isfinite(odd[:, ~level]).all():

@@ -6,112 +6,129 @@ roots from a plateau. So the function is tried along each line, further and furt
 
 import math
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from rootmesh.arrays import Floats
+from rootmesh.problems.root.operating_point import CLEAR, REACH, VISIBLE_ROUNDINGS, OperatingPoint
 from rootmesh.problems.root.probing import EPSILON, standard_error
-from rootmesh.problems.root.site import CLEAR, REACH, Site
 from rootmesh.problems.root.slopes import Line
 from rootmesh.queries.base import Inquiry
 
 _PUSH = 2.5
 """Standard errors by which a push must stand out."""
-_FIRST_ERRORS = 4.0
+FIRST_ERRORS = 4.0
 """The first try is this many standard errors out, where a linear function shows that push."""
 _FURTHER = 4.0
-_FORETOLD_ERRORS = 8.0
-"""Standard errors in the push that the slope foretells, so that a third of it is clear."""
-_ROUNDINGS = 30
+"""Allowed distances at which a noisy function is tried."""
+_PREDICTED_ERRORS = 8.0
+"""Standard errors in the push that the slope predicts, so that a third of it is clear."""
 _GROWTH = 3.0
+"""From one try to the next."""
 _LANDMARKS = np.array([0.25, 0.5, 0.75, 0.99])
 """Shares of the way to the start and to the origin, where a narrow peak is most likely. None is
 1, as a function may have a pole there."""
 
 
 class Shape(Enum):
-    CROSSING = auto()
-    FLAT = auto()
-    """Level near the point, and beyond that level or pushing back, alike on both sides."""
-    FADED = auto()
-    CURVED = auto()
-    """Level along a curve, as the fit of a degenerate model is."""
-    UNSEEN = auto()
+    """What the function does along a line. Where that is a flaw, the value says so to the user."""
+
+    CROSSING = "It pushes back from both sides."
+    FLAT = "It is level near the point, and beyond that level or pushing back, alike on both sides."
+    FADED = (
+        "The mean function has faded to zero along one direction without crossing it, as on a "
+        "plateau where a model saturates. Start elsewhere, or add a small penalty on the size of "
+        "x."
+    )
+    UNSEEN = (
+        "The mean function is nearly zero here, but was not seen to cross zero within the "
+        "tolerance. It may be very flat, or have no root. Run more slots, or allow more with "
+        "`within`."
+    )
+    CURVED = (
+        "The mean function is level along a curve here, so the model is degenerate or has more "
+        "parameters than the data can fix. Start elsewhere, or add a small penalty on the size of "
+        "x."
+    )
 
 
 @dataclass(frozen=True)
 class Found:
     shape: Shape
     distance: float = 0.0
-    """If the push showed only further out than the slope foretold, how far."""
+    """If the push showed only further out than the slope predicted, how far."""
 
 
 @dataclass(frozen=True)
-class Anchor:
+class Iterate:
     """A point with each group's mean observation there, and the solution that follows from it."""
 
-    site: Site
+    here: OperatingPoint
     point: Floats
     samples: Floats
     solution: Floats
     repeats: int
 
+    @property
+    def step(self) -> Floats:
+        return self.solution - self.point
 
-def cross(anchor: Anchor, line: Line, limit: float, start: Floats) -> Inquiry[Found]:
+
+def cross(iterate: Iterate, line: Line, limit: float, start: Floats) -> Inquiry[Found]:
     """Whether the root lies within `limit` times the line's direction of the solution."""
-    site, pushes = anchor.site, anchor.samples @ line.weights
-    doubt, rounding = float(standard_error(pushes)), float(site.rounding @ np.abs(line.weights))
-    if line.slope and not site.cancels:
-        return (yield from _through_noise(anchor, line, limit, doubt))
-    unsure = _FIRST_ERRORS * (doubt + _ROUNDINGS * rounding) + 2 * abs(pushes.mean())
+    here, pushes = iterate.here, iterate.samples @ line.weights
+    error, rounding = float(standard_error(pushes)), float(here.rounding @ np.abs(line.weights))
+    if line.slope and not here.cancels:
+        return (yield from _through_noise(iterate, line, limit, error))
+    unsure = FIRST_ERRORS * (error + VISIBLE_ROUNDINGS * rounding) + 2 * abs(pushes.mean())
     first = unsure / line.slope if line.slope else limit
-    first = first or _along(site.request.bounds()[1], line)
+    first = first or _along(here.request.bounds()[1], line)
     limit = max(limit, first)
     near = []
     for side in (1, -1):
-        near.append((yield from _near(anchor, line, side * first, limit)))
+        near.append((yield from _near(iterate, line, side * first, limit)))
         if near[-1].shape is Shape.UNSEEN:
             return near[-1]
     flat = any(found.shape is Shape.FLAT for found in near)
     for index, side in enumerate((1, -1)):
         if near[index].shape is Shape.FLAT:
-            near[index] = yield from _far(anchor, line, side, limit, start)
+            near[index] = yield from _far(iterate, line, side, limit, start)
     if near[0].shape is not near[1].shape or near[0].shape is Shape.FADED:
         return Found(Shape.FADED)
     distance = max(found.distance for found in near)
-    if distance and (yield from _only_leaves_a_valley(anchor, line, distance)):
+    if distance and (yield from _only_leaves_a_valley(iterate, line, distance)):
         return Found(Shape.CURVED)
     return Found(Shape.FLAT if flat else Shape.CROSSING, distance if distance > first else 0.0)
 
 
-def _only_leaves_a_valley(anchor: Anchor, line: Line, distance: float) -> Inquiry[bool]:
+def _only_leaves_a_valley(iterate: Iterate, line: Line, distance: float) -> Inquiry[bool]:
     """Whether the push back comes from a curved valley's sides, and vanishes on its floor."""
-    if line.settle is None or not anchor.site.cancels:
+    if line.settle is None or not iterate.here.cancels:
         return False
     secants = partial(
-        anchor.site.prober.secants,
+        iterate.here.prober.secants,
         offsets=distance * line.direction[None],
-        groups=anchor.site.groups,
+        groups=iterate.here.groups,
     )
-    straight, bend = yield from secants(anchor.solution)
-    followed, _ = yield from secants(anchor.solution + line.settle(bend.mean(axis=0)[0]))
+    straight, bend = yield from secants(iterate.solution)
+    followed, _ = yield from secants(iterate.solution + line.settle(bend.mean(axis=0)[0]))
     return not np.mean(followed @ line.weights) <= np.mean(straight @ line.weights) / 2
 
 
-def _through_noise(anchor: Anchor, line: Line, limit: float, doubt: float) -> Inquiry[Found]:
+def _through_noise(iterate: Iterate, line: Line, limit: float, error: float) -> Inquiry[Found]:
     """Where noise does not cancel, a push close by would take too many calls to see. So it is
     enough that the function is about linear a little further out."""
-    groups, prober = len(anchor.samples), anchor.site.prober
-    noise = doubt * math.sqrt(groups * anchor.repeats * prober.present)
-    foretold = max(_FORETOLD_ERRORS * doubt, min(_FURTHER * limit * line.slope, noise / 2))
-    distance = foretold / line.slope
-    points = anchor.solution + distance * np.array([line.direction, -line.direction])
-    repeats = math.ceil(anchor.repeats * (_FORETOLD_ERRORS * doubt / foretold) ** 2) or 1
+    groups, prober = len(iterate.samples), iterate.here.prober
+    noise = error * math.sqrt(groups * iterate.repeats * prober.present)
+    predicted = max(_PREDICTED_ERRORS * error, min(_FURTHER * limit * line.slope, noise / 2))
+    distance = predicted / line.slope
+    points = iterate.solution + distance * np.array([line.direction, -line.direction])
+    repeats = math.ceil(iterate.repeats * (_PREDICTED_ERRORS * error / predicted) ** 2) or 1
     pushes = (yield from prober.means(points, groups, repeats)) @ line.weights * [-1, 1]
-    enough = _PUSH * standard_error(pushes) if distance <= limit else foretold / 3
+    enough = _PUSH * standard_error(pushes) if distance <= limit else predicted / 3
     return Found(Shape.CROSSING if (pushes.mean(axis=0) > enough).all() else Shape.UNSEEN)
 
 
@@ -121,34 +138,34 @@ def _along(extents: Floats, line: Line) -> float:
     return float(np.min(extents[used] / np.abs(line.direction[used]))) if used.any() else 0.0
 
 
-def _near(anchor: Anchor, line: Line, offset: float, limit: float) -> Inquiry[Found]:
+def _near(iterate: Iterate, line: Line, offset: float, limit: float) -> Inquiry[Found]:
     repeats, errors = 1, _PUSH if line.slope else CLEAR
-    while (push := (yield from _push(anchor, line, offset, repeats, errors))) is not None:
+    while (push := (yield from _push(iterate, line, offset, repeats, errors))) is not None:
         if push.sign > 0:
             return Found(Shape.CROSSING, abs(offset))
         if abs(offset) < limit:
             offset = math.copysign(min(_GROWTH * abs(offset), limit), offset)
-        elif push.sign or repeats >= anchor.repeats:
+        elif push.sign or repeats >= iterate.repeats:
             return Found(Shape.FLAT if push.level and not push.sign else Shape.UNSEEN)
         else:
             repeats *= 4
     return Found(Shape.UNSEEN)
 
 
-def _far(anchor: Anchor, line: Line, side: int, near: float, start: Floats) -> Inquiry[Found]:
+def _far(iterate: Iterate, line: Line, side: int, near: float, start: Floats) -> Inquiry[Found]:
     """Beyond a level stretch: FLAT if nothing ever changes, and CROSSING if the function pushes
     back, all the way out to where the agents may have come from."""
-    request, direction = anchor.site.request, line.direction
+    request, direction = iterate.here.request, line.direction
     farthest, way = _along(request.size, line) * REACH, _along(request.way, line)
     powers = np.arange(1, np.log(farthest / near) / np.log(_GROWTH) + 1)
-    landmarks = (np.array([start, 0 * start]) - anchor.solution) @ direction
+    landmarks = (np.array([start, 0 * start]) - iterate.solution) @ direction
     landmarks = np.outer(landmarks, _LANDMARKS).ravel() / (direction @ direction)
     distances = np.r_[near * _GROWTH**powers, side * landmarks]
     seen, first = Shape.FLAT, 0.0
     for distance in np.sort(distances[distances > near]).tolist():
         if seen is Shape.CROSSING and distance > way:
             break
-        push = yield from _push(anchor, line, side * distance, 1, CLEAR)
+        push = yield from _push(iterate, line, side * distance, 1, CLEAR)
         if push is None:
             return Found(Shape.UNSEEN if seen is Shape.FLAT else seen, first)
         if push.sign < 0 or (not push.sign and seen is Shape.CROSSING):
@@ -169,33 +186,33 @@ class _Push(NamedTuple):
 
 
 def _push(
-    anchor: Anchor, line: Line, offset: float, repeats: int, errors: float
+    iterate: Iterate, line: Line, offset: float, repeats: int, errors: float
 ) -> Inquiry[_Push | None]:
     """None if the function is not finite at this offset."""
-    site, at_anchor = anchor.site, anchor.samples @ line.weights
-    points = np.array([anchor.point, anchor.solution, anchor.solution + offset * line.direction])
-    groups = site.groups if site.cancels else len(at_anchor)
-    ends = yield from site.prober.means(points, groups, repeats)
+    here, at_iterate = iterate.here, iterate.samples @ line.weights
+    points = np.array([iterate.point, iterate.solution, iterate.solution + offset * line.direction])
+    groups = here.groups if here.cancels else len(at_iterate)
+    ends = yield from here.prober.means(points, groups, repeats)
     if not np.isfinite(ends).all():
         return None
-    base, here, there = (ends @ line.weights).T
-    changes = there - here
+    base, middle, there = (ends @ line.weights).T
+    changes = there - middle
     # Rounding grows with the offset, and with all that the other equations do out there.
     rounding = (
-        _ROUNDINGS
-        * (site.rounding + EPSILON * np.abs(ends).max(axis=(0, 1)))
+        VISIBLE_ROUNDINGS
+        * (here.rounding + EPSILON * np.abs(ends).max(axis=(0, 1)))
         @ np.abs(line.weights)
     )
     rounding += line.blur * abs(offset)
-    if site.cancels:
-        pushes, noise = at_anchor.mean() + there - base, 0.0
-        doubt = np.hypot(standard_error(pushes), standard_error(at_anchor))
+    if here.cancels:
+        pushes, noise = at_iterate.mean() + there - base, 0.0
+        error = np.hypot(standard_error(pushes), standard_error(at_iterate))
     else:
-        pushes, noise, doubt = there, CLEAR * float(standard_error(changes)), standard_error(there)
+        pushes, noise, error = there, CLEAR * float(standard_error(changes)), standard_error(there)
     moved = ends[:, 2] - ends[:, 1]
-    hidden = _ROUNDINGS * site.rounding + abs(offset) * line.leak
-    hidden += 0 if site.cancels else CLEAR * standard_error(moved)
+    hidden = VISIBLE_ROUNDINGS * here.rounding + abs(offset) * line.leak
+    hidden += 0 if here.cancels else CLEAR * standard_error(moved)
     back = -np.sign(offset) * pushes.mean()
-    sign = int(np.sign(back)) if abs(back) > errors * doubt + rounding else 0
+    sign = int(np.sign(back)) if abs(back) > errors * error + rounding else 0
     level = bool(abs(changes.mean()) <= rounding + noise)
     return _Push(sign, level, bool((np.abs(moved.mean(axis=0)) <= hidden).all()))

@@ -4,35 +4,37 @@ The Jacobian must be stable. Newton's method then places the solution, with more
 until the case is clear. Last, the function must push back from all sides of it.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from rootmesh.arrays import Floats, applied, norm, ratio
-from rootmesh.problems.root import krylov
-from rootmesh.problems.root.accuracy import SHARE_OF_WAY, distances
-from rootmesh.problems.root.check import crossing
-from rootmesh.problems.root.check.crossing import Anchor, Shape
+from rootmesh.problems.root.accuracy import SHARE_OF_WAY, Goal, distances
+from rootmesh.problems.root.check.crossing import Iterate, Shape, cross
+from rootmesh.problems.root.check.models import Model, sampled_model, whole_model
+from rootmesh.problems.root.operating_point import CLEAR, OperatingPoint, Precision, is_pushed
 from rootmesh.problems.root.probing import EPSILON, significant, standard_error
-from rootmesh.problems.root.site import CLEAR, Care, Site
-from rootmesh.problems.root.slopes import LEVEL, Line, measure_slopes
-from rootmesh.problems.tolerance import ERRORS, Assessment, Tolerance, Wanted, standing
+from rootmesh.problems.tolerance import ERRORS, Assessment, Tolerance, margin_of
 from rootmesh.queries.base import Inquiry
 from rootmesh.schema import limits
 
 GROUPS = 16
-CARE = Care(GROUPS, observations=256, unbiased=True)
+PRECISION = Precision(GROUPS, observations=256, unbiased=True)
 _NEWTON_STEPS = 30
+_LEAST_PROGRESS = 0.95
+"""Newton's method ends when a step is more than this share of the last."""
 _HOPELESS = 10.0
 """Tolerances. From this far off, no closer look would pass."""
 _OVERSHOOT = 8
 """A flat root lies several Newton steps away."""
+_FAR_OUT = np.array([[4], [64], [1024]])
+"""Multiples of the size of x, at all of which a function with the wrong sign pushes outwards."""
 _REACHABLE_ERRORS = 4.0
 """A distance is out of reach if the longest run leaves it under this many standard errors."""
-_MOST_DIRECTIONS = 256
-_MISS = 1e-4
-"""The chance that the randomized test misses a flat or unstable direction."""
+_DIFFERENCE_BIAS = 0.01
+"""The most that a cost's narrow differences move the solution, as a share of what is allowed."""
+_INVOLVED = 1e-3
+"""A coordinate with less than this share in a direction has no part in it."""
 
 NOT_FINITE = (
     "The function is not finite near the agents. Set algorithm.start to a point well inside its "
@@ -50,267 +52,149 @@ _NO_ROOT = (
     "The mean function does not cross zero near the agents, so it may have no root, or the cost "
     "no minimum. If it has one far away, start nearer to it."
 )
-_FADED = (
-    "The mean function has faded to zero along one direction without crossing it, as on a plateau "
-    "where a model saturates. Start elsewhere, or add a small penalty on the size of x."
-)
-_UNSEEN = (
-    "The mean function is nearly zero here, but was not seen to cross zero within the tolerance. "
-    "It may be very flat, or have no root. Run more slots, or allow more with `within`."
-)
-_CURVED = (
-    "The mean function is level along a curve here, so the model is degenerate or has more "
-    "parameters than the data can fix. Start elsewhere, or add a small penalty on the size of x."
-)
-_FLAWS = {Shape.FADED: _FADED, Shape.CURVED: _CURVED, Shape.UNSEEN: _UNSEEN}
-_UNRESOLVED = (
-    "The slopes spread too widely for the check to rule out a flat or unstable direction among so "
-    "many. Scale x so that they are more alike, or add a small penalty on the size of x."
-)
 
 
-@dataclass(frozen=True)
-class Demands:
-    """What the scenario asks of the check. Efforts are observations for each agent."""
-
-    wanted: Wanted
-    by_scatter: bool
-    whole: bool
-    start: Floats
-    least_effort: int
-    most_effort: int
-
-
-@dataclass(frozen=True)
-class _Model:
-    """The function near the agents. Its operators are matrices, or diagonals as vectors."""
-
-    jacobian: Floats
-    newton: Floats
-    solve: Callable[[Floats], Inquiry[Floats]]
-    lines: list[Line]
-    unstable: Floats | None
-    noisy: bool
-    confirm: Callable[[Anchor, Floats], Inquiry[str | None]] | None = None
-
-
-def locate_root(site: Site, demands: Demands) -> Inquiry[Assessment]:
-    residual = norm(site.residual)
-    model = yield from (_whole if demands.whole else _sampled)(site, demands.most_effort // 8)
+def locate_root(here: OperatingPoint, goal: Goal, whole: bool, effort: int) -> Inquiry[Assessment]:
+    """`effort` is the most observations that an agent makes at the solution."""
+    residual = norm(here.residual)
+    model = yield from (whole_model if whole else sampled_model)(here, effort // 8)
     if model is None:
         return Assessment(None, residual=residual, flaw=NOT_FINITE)
     if model.unstable is not None and not model.noisy:
-        repels = yield from _repels(site, model.unstable)
+        repels = yield from _repels(here, model.unstable)
         return Assessment(None, 0.0, residual, _WRONG_SIGN if repels else _UNSTABLE, repels)
-    if not model.jacobian.any() or _pushed_along_a_level(site, model):
+    level = np.array([line.weights for line in model.lines if not line.slope])
+    if not model.jacobian.any() or (len(level) and is_pushed(here, here.samples, level.T)):
         return Assessment(None, residual=residual, flaw=_NO_ROOT)
 
-    step = yield from model.solve(site.residual)
-    anchor = Anchor(site, site.centre, site.samples, site.centre + step, 1)
-    found = yield from _assessed(anchor, model, demands)
+    step = yield from model.solve(here.residual)
+    iterate = Iterate(here, here.centre, here.samples, here.centre + step, 1)
     # Scatter that vanishes at the solution shows as such only from close by.
-    far = (np.abs(step) > _HOPELESS * SHARE_OF_WAY * site.request.way).any()
     if (
-        far
-        and not demands.least_effort
-        and (yield from standing(found, _benefit_of_doubt(site))).excess > _HOPELESS
+        not goal.wanted.thorough
+        and (np.abs(step) > _HOPELESS * SHARE_OF_WAY * here.request.way).any()
     ):
-        if (yield from _pushes_on(site, model, step)):
-            return Assessment(None, residual=residual, flaw=_NO_ROOT)
-        return found
-    anchor = yield from _refined(anchor, model)
-    found = yield from _assessed(anchor, model, demands)
-    while not site.exact and (yield from _needs_more(found, anchor, demands)):
-        more = yield from site.prober.means(
-            anchor.point, GROUPS, anchor.repeats, anchor.repeats * GROUPS
-        )
-        samples = (anchor.samples + more[:, 0]) / 2
-        solution = anchor.point + (yield from model.solve(samples.mean(axis=0)))
-        anchor = Anchor(site, anchor.point, samples, solution, 2 * anchor.repeats)
-        found = _placed(found, anchor, model)
+        found = yield from _assessed(iterate, model, goal)
+        if (yield from _least_excess(found)) > _HOPELESS:
+            endless = yield from _pushes_on(here, model, step)
+            return Assessment(None, residual=residual, flaw=_NO_ROOT) if endless else found
+    iterate = yield from _refined(iterate, model)
+    found = yield from _assessed(iterate, model, goal)
+    while not here.exact and (yield from _needs_more(found, iterate, goal, effort)):
+        repeats = iterate.repeats
+        more = yield from here.prober.means(iterate.point, GROUPS, repeats, repeats * GROUPS)
+        samples = (iterate.samples + more[:, 0]) / 2
+        solution = iterate.point + (yield from model.solve(samples.mean(axis=0)))
+        iterate = Iterate(here, iterate.point, samples, solution, 2 * repeats)
+        found = _placed(iterate, model, found.tolerance)
     if model.noisy:
         return replace(found, uncertainty=max(found.uncertainty, norm(step)), noisy=True)
-    if (yield from standing(found)).excess > 1:
+    if (yield from margin_of(found)).excess > 1:
         return found
-    return (yield from _confirmed(found, anchor, model, demands.start))
+    return (yield from _confirmed(found, iterate, model, goal.start))
 
 
-def _whole(site: Site, effort: int) -> Inquiry[_Model | None]:
-    if (slopes := (yield from measure_slopes(site, effort, local=True))) is None:
-        return None
-
-    def solve(residual: Floats) -> Inquiry[Floats]:
-        yield from ()
-        return applied(slopes.newton, residual)
-
-    return _Model(
-        slopes.jacobian, slopes.newton, solve, slopes.lines(), slopes.unstable, slopes.noisy
-    )
-
-
-def _sampled(site: Site, effort: int) -> Inquiry[_Model | None]:
-    """If GMRES cancels all but δ/√n of a random target with stable slopes alone, then a flat or
-    unstable direction must have had a part of under δ in that target, which has a chance of δ."""
-    if (scales := (yield from krylov.measure_scales(site, effort))) is None:
-        return None
-    rows, columns, count = scales.rows, scales.columns, len(site.centre)
-    target = np.random.Generator(np.random.Philox(site.prober.slot)).standard_normal(count)
-    unexplained = _MISS / np.sqrt(count)
-    if (space := (yield from krylov.span(scales, target, _MOST_DIRECTIONS, unexplained))) is None:
-        return None
-
-    def solve(residual: Floats) -> Inquiry[Floats]:
-        found = yield from krylov.span(
-            scales, residual / rows, _MOST_DIRECTIONS, 1e-2 * min(1, flattest)
-        )
-        return columns * (np.nan if found is None else found.solved.step)
-
-    def confirm(anchor: Anchor, doubts: Floats) -> Inquiry[str | None]:
-        if space.solved.unexplained > unexplained:
-            return _UNRESOLVED
-        # An equation that has faded is lopsided over the range in which its root may lie.
-        reach = np.maximum(
-            4 * doubts + 2 * np.abs(anchor.solution - anchor.point), site.request.bounds()[1]
-        )
-        offsets = reach * krylov.random_signs(site.prober.slot, (4, count))
-        odd, even = yield from site.prober.secants(anchor.solution, offsets, site.groups)
-        bend = np.linalg.norm(significant(even, 0 if site.cancels else CLEAR), axis=0)
-        straight = bend <= np.linalg.norm(odd.mean(axis=0), axis=0) / 2 + 100 * site.rounding
-        return None if straight.all() else _UNSEEN
-
-    flattest, valley = space.flattest
-    typical = norm(space.solved.step) / norm(target)
-    unstable = None if space.unstable is None else space.unstable * columns
-    lines = [Line(valley * columns, valley / rows, flattest, LEVEL, rows)] if flattest else []
-    return _Model(
-        -rows / columns, typical * columns / rows, solve, lines, unstable, scales.noisy, confirm
-    )
-
-
-def _repels(site: Site, direction: Floats) -> Inquiry[bool]:
+def _repels(here: OperatingPoint, direction: Floats) -> Inquiry[bool]:
     """Whether the function pushes outwards on both sides, far beyond where the agents have been."""
-    far = direction / np.max(np.abs(direction) / site.request.size) * np.array([[4], [64], [1024]])
-    means = yield from site.prober.means(site.centre + np.vstack([far, -far]), site.groups)
-    main = np.argmax(np.abs(far[0]) / site.request.size)
-    return bool((means.mean(axis=0)[:, main] * np.r_[far[:, main], -far[:, main]] > 0).all())
+    shares = np.abs(direction) / here.request.size
+    offsets, main = np.vstack([_FAR_OUT, -_FAR_OUT]) * direction / shares.max(), shares.argmax()
+    means = yield from here.prober.means(here.centre + offsets, here.groups)
+    return bool((means.mean(axis=0)[:, main] * offsets[:, main] > 0).all())
 
 
-def _pushed_along_a_level(site: Site, model: _Model) -> bool:
-    return any(
-        significant(site.samples @ line.weights, CLEAR)
-        > 100 * site.rounding @ np.abs(line.weights)
-        + 1e-6 * np.abs(site.residual) @ np.abs(line.weights)
-        for line in model.lines
-        if not line.slope
-    )
-
-
-def _pushes_on(site: Site, model: _Model, step: Floats) -> Inquiry[bool]:
+def _pushes_on(here: OperatingPoint, model: Model, step: Floats) -> Inquiry[bool]:
     """Whether the function still pushes the same way, well beyond Newton's step."""
-    if not significant(applied(model.newton, site.samples), CLEAR).any():
+    if not significant(applied(model.newton, here.samples), CLEAR).any():
         return False
-    beyond = (yield from site.prober.means(site.centre + _OVERSHOOT * step, len(site.samples)))[
-        :, 0
-    ]
-    steps = applied(model.newton, beyond) * np.sign(step)
+    beyond = yield from here.prober.means(here.centre + _OVERSHOOT * step, len(here.samples))
+    steps = applied(model.newton, beyond[:, 0]) * np.sign(step)
     return bool(significant(steps, CLEAR).any() and (steps.mean(axis=0) >= 0).all())
 
 
-def _refined(anchor: Anchor, model: _Model) -> Inquiry[Anchor]:
+def _refined(iterate: Iterate, model: Model) -> Inquiry[Iterate]:
     """Newton's steps with the same Jacobian, until they are lost in noise or stop shrinking."""
-    site = anchor.site
-    least = EPSILON * np.maximum(np.abs(site.centre), site.request.way) + applied(
-        np.abs(model.newton), site.rounding
-    )
-    units = np.abs(anchor.solution - anchor.point) + least
+    here = iterate.here
+    rounding = EPSILON * np.maximum(np.abs(here.centre), here.request.way)
+    rounding += applied(np.abs(model.newton), here.rounding)
+    units = np.abs(iterate.step) + rounding
     for _ in range(_NEWTON_STEPS):
-        step, doubts = (
-            anchor.solution - anchor.point,
-            standard_error(applied(model.newton, anchor.samples)),
-        )
-        if (np.abs(step) <= 3 * doubts + 2 * least).all():
+        step, errors = np.abs(iterate.step), model.errors(iterate.samples)
+        if (step <= 3 * errors + 2 * rounding).all():
             break
-        samples = (yield from site.prober.means(anchor.solution, 2 if site.exact else GROUPS))[:, 0]
+        samples = (yield from here.prober.means(iterate.solution, 2 if here.exact else GROUPS))[
+            :, 0
+        ]
         if not np.isfinite(samples).all():
             break
         following = yield from model.solve(samples.mean(axis=0))
-        units = np.maximum(units, np.abs(step) + doubts)
-        if not ratio(np.abs(following), units).max() < 0.95 * ratio(np.abs(step), units).max():
+        units = np.maximum(units, step + errors)
+        if not ratio(np.abs(following), units).max() < _LEAST_PROGRESS * ratio(step, units).max():
             break
-        anchor = Anchor(site, anchor.solution, samples, anchor.solution + following, 1)
-    return anchor
+        iterate = Iterate(here, iterate.solution, samples, iterate.solution + following, 1)
+    return iterate
 
 
-def _assessed(anchor: Anchor, model: _Model, demands: Demands) -> Inquiry[Assessment]:
-    site, tolerance = anchor.site, demands.wanted.around(anchor.solution)
-    if demands.by_scatter:
-        residual = anchor.samples.mean(axis=0)
-        allowed = yield from distances(site, anchor.point, model.jacobian, model.newton, residual)
-        noise = norm(applied(model.newton, anchor.samples).std(axis=0, ddof=1))
-        if site.cost_noise:  # The check's differences are free of it, but the run's are not.
-            noise = max(noise, norm(allowed.coordinates) / np.sqrt(site.prober.present))
-        reachable = _REACHABLE_ERRORS * noise / np.sqrt(limits.OPEN_ENDED_SLOTS) <= tolerance.radius
-        unmoved = ~(model.newton.any(axis=1) if model.newton.ndim == 2 else model.newton != 0)
+def _assessed(iterate: Iterate, model: Model, goal: Goal) -> Inquiry[Assessment]:
+    here, tolerance = iterate.here, goal.wanted.around(iterate.solution)
+    if goal.by_scatter:
+        residual, radius = iterate.samples.mean(axis=0), tolerance.radius
+        allowed = yield from distances(here, iterate.point, model.jacobian, model.newton, residual)
+        noise = norm(applied(model.newton, iterate.samples).std(axis=0, ddof=1))
+        if here.cost_noise:  # The check's differences are free of it, but the run's are not.
+            noise = max(noise, norm(allowed.coordinates) / np.sqrt(here.prober.present))
+        reachable = _REACHABLE_ERRORS * noise / np.sqrt(limits.OPEN_ENDED_SLOTS) <= radius
+        sloped = model.newton.reshape(len(residual), -1).any(axis=1)
+        coordinates = np.where(sloped, allowed.coordinates, radius)
         tolerance = Tolerance(
-            radius=tolerance.radius if reachable else np.inf,
-            coordinates=np.where(unmoved, tolerance.radius, allowed.coordinates),
-            equations=allowed.equations,
-            jacobian=model.jacobian,
+            radius if reachable else np.inf, coordinates, allowed.equations, model.jacobian
         )
-    return _placed(
-        Assessment(None, residual=norm(site.residual), tolerance=tolerance), anchor, model
+    return _placed(iterate, model, tolerance)
+
+
+def _placed(iterate: Iterate, model: Model, tolerance: Tolerance | None) -> Assessment:
+    errors = model.errors(iterate.samples)
+    return Assessment(
+        solution=iterate.solution,
+        uncertainty=norm(errors),
+        residual=norm(iterate.here.residual),
+        tolerance=tolerance,
+        standard_errors=errors,
+        equation_errors=standard_error(iterate.samples),
     )
 
 
-def _placed(found: Assessment, anchor: Anchor, model: _Model) -> Assessment:
-    doubts = standard_error(applied(model.newton, anchor.samples))
-    return replace(
-        found,
-        solution=anchor.solution,
-        uncertainty=norm(doubts),
-        doubts=doubts,
-        equation_doubts=standard_error(anchor.samples),
-    )
+def _least_excess(found: Assessment) -> Inquiry[float]:
+    """With so many standard errors taken off that noise seldom puts any coordinate too far out."""
+    assert found.solution is not None
+    errors = ERRORS + float(np.sqrt(2 * np.log(len(found.solution))))
+    return (yield from margin_of(found, -errors)).excess
 
 
-def _benefit_of_doubt(site: Site) -> float:
-    """Standard errors to take off, so that noise alone seldom puts any coordinate too far out."""
-    return -ERRORS - float(np.sqrt(2 * np.log(len(site.centre))))
-
-
-def _needs_more(found: Assessment, anchor: Anchor, demands: Demands) -> Inquiry[bool]:
-    spent = anchor.repeats * GROUPS
-    if 2 * spent > demands.most_effort or len(anchor.samples) < GROUPS:
-        return False
-    if 2 * spent <= demands.least_effort:
-        return True
-    now = yield from standing(found)
+def _needs_more(found: Assessment, iterate: Iterate, goal: Goal, effort: int) -> Inquiry[bool]:
+    spent = iterate.repeats * GROUPS
+    if 2 * spent > effort or goal.wanted.thorough:
+        return 2 * spent <= effort
+    now = yield from margin_of(found)
     if now.excess <= 1:  # The error bars should show the run's error, not the check's.
-        return now.noise > now.offset / 2 and 2 * spent <= anchor.site.prober.slot
-    hopeful = (yield from standing(found, _benefit_of_doubt(anchor.site))).excess <= 1
-    return hopeful and now.noise * np.sqrt(spent / demands.most_effort) < 1
+        return now.noise > now.offset / 2 and 2 * spent <= iterate.here.prober.slot
+    return (yield from _least_excess(found)) <= 1 and now.noise * np.sqrt(spent / effort) < 1
 
 
 def _confirmed(
-    found: Assessment, anchor: Anchor, model: _Model, start: Floats
+    found: Assessment, iterate: Iterate, model: Model, start: Floats
 ) -> Inquiry[Assessment]:
-    assert found.tolerance is not None and found.doubts is not None
-    if model.confirm and (flaw := (yield from model.confirm(anchor, found.doubts))):
+    assert found.tolerance is not None
+    if flaw := (yield from model.flaw(iterate)):
         return replace(found, flaw=flaw)
-    room = 1 - (yield from standing(found, 0)).excess
-    allowed = found.tolerance.by_coordinate(len(start))
-    # What Newton's steps had yet to cover, and the bias of a cost's differences.
-    slack = (
-        np.abs(anchor.solution - anchor.point) * anchor.site.exact
-        + 0.01 * allowed * anchor.site.request.cost
-    )
-    slack += 10 * applied(np.abs(model.newton), anchor.site.rounding)
+    here, allowed = iterate.here, found.tolerance.by_coordinate(len(start))
+    room = max(0.5, 1 - (yield from margin_of(found, 0)).excess)
+    slack = np.abs(iterate.step) * here.exact + _DIFFERENCE_BIAS * allowed * here.request.cost
+    slack += 10 * applied(np.abs(model.newton), here.rounding)
     for line in model.lines:
-        reach = found.tolerance.along(line.direction) * max(room, 0.5)
-        seen = yield from crossing.cross(anchor, line, reach, start)
-        if seen.shape in _FLAWS:
-            return replace(found, flaw=_FLAWS[seen.shape])
-        share = ratio(np.abs(line.direction), allowed)
+        seen = yield from cross(iterate, line, room * found.tolerance.along(line.direction), start)
+        if seen.shape not in (Shape.CROSSING, Shape.FLAT):
+            return replace(found, flaw=seen.shape.value)
+        shares = ratio(np.abs(line.direction), allowed)
         extent = np.inf if seen.shape is Shape.FLAT else seen.distance * np.abs(line.direction)
-        slack = np.maximum(slack, np.where(share > 1e-3 * share.max(), extent, 0))
+        slack = np.maximum(slack, np.where(shares > _INVOLVED * shares.max(), extent, 0))
     return replace(found, slack=slack)

@@ -4,8 +4,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from rootmesh.arrays import Floats, applied, norm, rounded
+from rootmesh.problems.root.operating_point import OperatingPoint
 from rootmesh.problems.root.queries import Stiffness
-from rootmesh.problems.root.site import Site
 from rootmesh.queries.base import Inquiry, ask
 
 SAFETY = 0.25
@@ -33,14 +33,16 @@ def bearable(query: Stiffness, distance: float) -> Inquiry[tuple[float, float]]:
     return best or share, longest
 
 
-def clear_way(site: Site, gain: Floats, step: Floats, units: Floats) -> Inquiry[float | None]:
+def clear_way(
+    here: OperatingPoint, gain: Floats, step: Floats, units: Floats
+) -> Inquiry[float | None]:
     """The share of Newton's step that can be gone before the function fails or throws the agents
     far back, as an exponential does. None if nothing is in the way."""
     distance, share = norm(step / units), _OVERSHOOT
     if distance < np.sqrt(len(step)):
         return None
     for _ in range(_MOST_SHORTENINGS):
-        beyond = yield from site.prober.means(site.centre + share * step, site.groups)
+        beyond = yield from here.prober.means(here.centre + share * step, here.groups)
         if norm(applied(gain, beyond.mean(axis=0)[0]) / units) <= _KICK * distance:
             break
         share *= _SHORTENING

@@ -4,7 +4,6 @@ The gain is the inverse of the mean function's secant slopes. All agents share i
 stays where it is, while units and conditioning drop out.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,21 +11,20 @@ import numpy as np
 from rootmesh.arrays import Floats, Record, applied, diagonal, norm, ratio, rounded
 from rootmesh.problems.base import Situation
 from rootmesh.problems.root import krylov
-from rootmesh.problems.root.accuracy import SHARE_OF_SCATTER, distances
+from rootmesh.problems.root.accuracy import SHARE_OF_SCATTER, Goal, distances
+from rootmesh.problems.root.operating_point import OperatingPoint, Precision
 from rootmesh.problems.root.probing import significant, standard_error
 from rootmesh.problems.root.queries import Stiffness
-from rootmesh.problems.root.site import Care, Site
 from rootmesh.problems.root.slopes import measure_slopes, scatter_of
 from rootmesh.problems.root.tuning.ceiling import SAFETY, bearable, clear_way
 from rootmesh.problems.root.tuning.gain import gain_for, square_root
 from rootmesh.problems.root.tuning.perturbation import choose_perturbation
 from rootmesh.problems.steering import SHORTEST_STAGE, Tuning
-from rootmesh.problems.tolerance import Wanted
 from rootmesh.queries.base import Inquiry, ask
 from rootmesh.queries.estimates import Deviations
 
 GROUPS = 8
-CARE = Care(GROUPS, observations=64, unbiased=False)
+PRECISION = Precision(GROUPS, observations=64, unbiased=False)
 WHOLE_UP_TO = 64
 """Beyond this dimension, a gain that is a matrix would cost more than the rest of a slot."""
 _DIRECTIONS = 10
@@ -36,24 +34,23 @@ _SCALE = 2.5
 _LEAST_SCALE = 0.8
 """That suffices with an exact gain, and pulls unlike agents apart less."""
 _RECENCY = 6.0
+"""The average favours recent iterates so strongly that it lags the step by only a fifth."""
 _STIFFEST = 1e150
 """Lengths beyond this overflow, and a ceiling of zero cannot be divided by."""
 _MOST_STRETCH = 8
+_ALIKE = 0.3
+"""While the gain changes by less than this share, tunings grow further apart."""
+_FLATTEST = 1e-3
+"""The least slope that a gain is made for, next to the typical one."""
+_ONWARDS = 0.7
+"""The cosine between the agents' last move and their next, if they are on their way."""
+_CLEAR_GAIN = 0.4
+"""A stage that leaves less than this share of the distance did well with its step."""
 _MOST_STRICTER = 8
 """A bound that is this many times below the scatter's share is probably out of reach."""
-_MOST_HASTE = 4.0
+_MOST_SPEEDUP = 4.0
 _HEADWAY = 0.1
 """Agents that are on their way cover at least this share of what is left between two tunings."""
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What the scenario fixes."""
-
-    reset: Floats
-    wanted: Wanted
-    by_scatter: bool
-    own_perturbation: bool
 
 
 class _Measured(NamedTuple):
@@ -74,52 +71,56 @@ def untuned(situation: Situation, reset: Floats) -> Tuning:
     return Tuning(np.ones(1), SAFETY, _SCALE, 10 * size, _RECENCY, size / 10, centred=True)
 
 
-def tune_root(site: Site, situation: Situation, setting: Setting) -> Inquiry[Tuning | None]:
+def tune_root(
+    here: OperatingPoint, situation: Situation, goal: Goal, own_perturbation: bool
+) -> Inquiry[Tuning | None]:
     """None if the function is not finite within any secant."""
-    centre, last, effort = site.centre, situation.tuning, max(_LEAST_EFFORT, situation.slot // 8)
-    measured = yield from (_whole if len(centre) <= WHOLE_UP_TO else _sampled)(site, effort)
+    centre, last, effort = here.centre, situation.tuning, max(_LEAST_EFFORT, situation.slot // 8)
+    measured = yield from (_whole if len(centre) <= WHOLE_UP_TO else _sampled)(here, effort)
     if measured is None:
         return None
     gain, directions, perturbation = measured.gain, None, situation.perturbation
-    steps = applied(gain, site.samples)
+    steps = applied(gain, here.samples)
     step = steps.mean(axis=0)
     allowed = (
-        yield from distances(site, centre, measured.jacobian, gain, site.residual)
+        yield from distances(here, centre, measured.jacobian, gain, here.residual)
     ).coordinates
     # Far from the solution, the way that is still to go sets the scale.
-    units = np.maximum(allowed / SHARE_OF_SCATTER, 1e-3 * np.abs(step))
+    units = np.maximum(allowed / SHARE_OF_SCATTER, _FLATTEST * np.abs(step))
     units = np.where(units > 0, units, np.where(measured.lengths > 0, measured.lengths, 1))
-    ceiling = min(measured.steadiest, 1 / (2 * len(step)) if site.request.cost else 1)
-    if setting.own_perturbation:
+    ceiling = min(measured.steadiest, 1 / (2 * len(step)) if here.request.cost else 1)
+    if own_perturbation:
         gain = directions = square_root(gain, measured.units)
-        given = setting.wanted.around(centre).by_coordinate(len(centre))
-        allowed = np.clip(given, allowed / _MOST_STRICTER, allowed) if setting.by_scatter else given
+        given = goal.wanted.around(centre).by_coordinate(len(centre))
+        allowed = np.clip(given, allowed / _MOST_STRICTER, allowed) if goal.by_scatter else given
         curvatures = np.abs(diagonal(measured.jacobian))
         perturbation = yield from choose_perturbation(
-            site, directions, curvatures, allowed, step, effort
+            here, directions, curvatures, allowed, step, effort
         )
-        if site.cost_lengths is not None and not measured.trusted:
+        if here.cost_lengths is not None and not measured.trusted:
             # Where a cost is not convex, noise must not carry agents past its nearest dip.
-            kicks = np.sqrt(diagonal(measured.gain)) * site.cost_noise / perturbation
-            ceiling = min(ceiling, SAFETY * float(ratio(site.cost_lengths, kicks).min()))
+            kicks = np.sqrt(diagonal(measured.gain)) * here.cost_noise / perturbation
+            ceiling = min(ceiling, SAFETY * float(ratio(here.cost_lengths, kicks).min()))
 
     stiffness = Stiffness(situation.slot, centre, rounded(units), gain, directions, perturbation)
     borne, longest = yield from bearable(stiffness, max(norm(step / units), len(step) ** 0.5))
-    clear = yield from clear_way(site, measured.gain, step, units)
+    clear = yield from clear_way(here, measured.gain, step, units)
     # With something in the way, the agents stop short of it until the next tuning.
     ceiling = min(ceiling, borne, np.inf if clear is None else clear / SHORTEST_STAGE)
-    bound = 4 * (norm(centre - setting.reset) + situation.disagreement + 10 * longest + norm(units))
+    bound = 4 * (norm(centre - goal.start) + situation.disagreement + 10 * longest + norm(units))
     # A probe's differences are free of a cost's noise, but the run's are not.
-    blur = np.sqrt(site.cost_noise * np.abs(diagonal(measured.gain)))
+    blur = np.sqrt(here.cost_noise * np.abs(diagonal(measured.gain)))
     memory = {
         "lengths": measured.lengths,
         "allowed": units * SHARE_OF_SCATTER,
         "centre": centre,
         "step": step,
-        "doubts": np.hypot(standard_error(steps), blur / np.sqrt(site.prober.present * GROUPS)),
+        "standard_errors": np.hypot(
+            standard_error(steps), blur / np.sqrt(here.prober.present * GROUPS)
+        ),
         "apart": (yield from ask(Deviations(centre))).coordinates,
     }
-    haste, stretch = _haste(memory, last.memory if last else {}, units), 1
+    speedup, stretch = _speedup(memory, last.memory if last else {}, units), 1
     if last is not None and "step" in last.memory:
         bound = max(bound, last.bound)
         if _alike(gain, last.gain) and _alike(np.array(perturbation), np.array(last.perturbation)):
@@ -132,43 +133,43 @@ def tune_root(site: Site, situation: Situation, setting: Setting) -> Inquiry[Tun
         bound=rounded(bound),
         recency=_RECENCY,
         perturbation=perturbation,
-        travelling=haste > 0,
-        haste=max(haste, 1),
+        travelling=speedup > 0,
+        speedup=max(speedup, 1),
         memory=memory,
         centred=True,
         directions=directions,
     )
 
 
-def _whole(site: Site, effort: int) -> Inquiry[_Measured | None]:
-    if (slopes := (yield from measure_slopes(site, effort, local=False))) is None:
+def _whole(here: OperatingPoint, effort: int) -> Inquiry[_Measured | None]:
+    if (slopes := (yield from measure_slopes(here, effort, local=False))) is None:
         return None
-    samples = site.samples
+    samples = here.samples
     if (
-        not slopes.svd[1].all() and not site.exact
+        not slopes.svd[1].all() and not here.exact
     ):  # Only the push can set a level direction's gain.
-        samples = (yield from site.prober.means(site.centre, 4 * GROUPS, 1 + effort // 32))[:, 0]
-    gain, axes = gain_for(site, slopes, samples), slopes.axes
+        samples = (yield from here.prober.means(here.centre, 4 * GROUPS, 1 + effort // 32))[:, 0]
+    gain, axes = gain_for(here, slopes, samples), slopes.axes
     own = np.maximum(np.abs(slopes.jacobian.diagonal()), 1 / np.abs(gain.diagonal()))
     trusted = not slopes.noisy and slopes.unstable is None
     saturating = (axes.shares < 1) & ~axes.level
-    steadiest = np.min(ratio(axes.lengths * own, 2 * scatter_of(site))[saturating], initial=np.inf)
+    steadiest = np.min(ratio(axes.lengths * own, 2 * scatter_of(here))[saturating], initial=np.inf)
     return _Measured(
         gain, slopes.jacobian, axes.lengths * ~axes.level, slopes.columns, trusted, steadiest
     )
 
 
-def _sampled(site: Site, effort: int) -> Inquiry[_Measured | None]:
-    if (scales := (yield from krylov.measure_scales(site, effort))) is None:
+def _sampled(here: OperatingPoint, effort: int) -> Inquiry[_Measured | None]:
+    if (scales := (yield from krylov.measure_scales(here, effort))) is None:
         return None
-    pushes = site.residual / scales.rows
-    if (space := (yield from krylov.span(scales, pushes, _DIRECTIONS, 1e-3))) is None:
+    pushes = here.residual / scales.rows
+    if (space := (yield from krylov.span(scales, pushes, _DIRECTIONS, _FLATTEST))) is None:
         return None
-    flattest = max(space.flattest[0], 1e-3)
+    flattest = max(space.flattest[0], _FLATTEST)
     # A function that is not convex here will have other slopes soon, so none is relied on.
     rows = scales.rows if space.unstable is None else scales.rows.max() / flattest
     # No equation may ask for a step far beyond the secants.
-    gain = scales.columns / np.maximum(rows * flattest, significant(site.samples) / 16)
+    gain = scales.columns / np.maximum(rows * flattest, significant(here.samples) / 16)
     return _Measured(rounded(gain), -scales.rows / scales.columns, scales.columns, scales.columns)
 
 
@@ -178,29 +179,29 @@ def _alike(new: Floats, old: Floats) -> bool:
     sizes = np.abs(new)
     if new.ndim == 2:
         sizes = np.maximum(sizes, np.sqrt(np.outer(sizes.diagonal(), sizes.diagonal())))
-    return bool((np.abs(new - old) <= 0.3 * sizes).all())
+    return bool((np.abs(new - old) <= _ALIKE * sizes).all())
 
 
 def _held_apart(now: Record, units: Floats) -> bool:
     """Whether the agents are further from each other than their mean is from the solution."""
-    sure = np.maximum(np.abs(now["step"]) - 2 * now["doubts"], 0)
+    sure = np.maximum(np.abs(now["step"]) - 2 * now["standard_errors"], 0)
     return norm(now["apart"] / units) > 2 * norm(sure / units)
 
 
-def _haste(now: Record, last: Record, units: Floats) -> float:
+def _speedup(now: Record, last: Record, units: Floats) -> float:
     """0 if noise and disagreement now limit the agents, so that the step should shrink. Otherwise
     they are on their way, and this is the factor by which the step may grow."""
 
     def size(memory: Record, key: str) -> float:
         return norm(memory[key] / units)
 
-    distance, doubt, apart = (size(now, key) for key in ("step", "doubts", "apart"))
+    distance, error, apart = (size(now, key) for key in ("step", "standard_errors", "apart"))
     if "step" not in last:
-        return float(distance > 3 * doubt)
+        return float(distance > 3 * error)
     moved = (now["centre"] - last["centre"]) / units
-    onwards = moved @ (now["step"] / units) > 0.7 * norm(moved) * distance
+    onwards = moved @ (now["step"] / units) > _ONWARDS * norm(moved) * distance
     # Unlike agents come to rest short of the solution, by a few times their disagreement.
-    if onwards and distance > 3 * doubt + 2 * apart and norm(moved) > _HEADWAY * distance:
-        return rounded(float(np.clip(np.divide(distance, 6 * doubt + 8 * apart), 1, _MOST_HASTE)))
-    before = size(last, "step") - 2 * size(last, "doubts") + size(last, "apart")
-    return float(distance + 2 * doubt + apart < 0.4 * before)
+    if onwards and distance > 3 * error + 2 * apart and norm(moved) > _HEADWAY * distance:
+        return rounded(float(np.clip(np.divide(distance, 6 * error + 8 * apart), 1, _MOST_SPEEDUP)))
+    before = size(last, "step") - 2 * size(last, "standard_errors") + size(last, "apart")
+    return float(distance + 2 * error + apart < _CLEAR_GAIN * before)

@@ -3,15 +3,15 @@
 import numpy as np
 
 from rootmesh.arrays import Floats, norm
-from rootmesh.problems.root.probing import significant, standard_error
-from rootmesh.problems.root.site import CLEAR, Site
+from rootmesh.problems.root.operating_point import OperatingPoint, is_pushed
+from rootmesh.problems.root.probing import significant
 from rootmesh.problems.root.slopes import Slopes
 
 _GRAIN = 2.0**20
 """The gain is rounded, so that the last bits of the slopes do not change it between machines."""
 
 
-def gain_for(site: Site, slopes: Slopes, samples: Floats) -> Floats:
+def gain_for(here: OperatingPoint, slopes: Slopes, samples: Floats) -> Floats:
     """It undoes the slopes, but takes no step far beyond the secants that measured them."""
     left, values, right = slopes.svd
     pushes, level = (samples * slopes.rows) @ left, values == 0
@@ -19,17 +19,13 @@ def gain_for(site: Site, slopes: Slopes, samples: Floats) -> Floats:
     limited = np.maximum(values, significant(pushes) / trust)
     if slopes.noisy:
         limited = np.maximum(limited, 2 * np.sqrt((slopes.errors * slopes.errors.T).sum(axis=1)))
-    if level.any():
-        push, doubt = norm(pushes[:, level].mean(axis=0)), norm(standard_error(pushes[:, level]))
-        hidden = (
-            CLEAR * doubt
-            + 100 * norm(site.rounding * slopes.rows)
-            + 1e-6 * norm(pushes.mean(axis=0))
+    if level.any():  # On a line of roots, any gain would only spread the noise.
+        pushed = is_pushed(here, samples, slopes.rows[:, None] * left[:, level])
+        limited[level] = (
+            norm(pushes[:, level].mean(axis=0)) / trust[level].min() if pushed else np.inf
         )
-        # On a line of roots, any gain would only spread the noise.
-        limited[level] = push / trust[level].min() if push > hidden else np.inf
     # Undoing an unstable slope would lead to a maximum, or hide a wrong sign.
-    undo = slopes.unstable is None and not slopes.noisy and not site.request.cost
+    undo = slopes.unstable is None and not slopes.noisy and not here.request.cost
     gain = (right.T / limited) @ (left.T if undo else right)
     return np.asarray(slopes.columns[:, None] * _grained(gain) * slopes.rows)
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from rootmesh.arrays import Floats, applied, ratio, rounded
+from rootmesh.problems.root.operating_point import OperatingPoint
 from rootmesh.problems.root.probing import calls, significant
 from rootmesh.problems.root.queries import Bias
-from rootmesh.problems.root.site import Site
 from rootmesh.queries.base import Inquiry
 
 _GROUPS = 8
@@ -18,27 +18,32 @@ _MOST_TRIES = 8
 
 
 def choose_perturbation(
-    site: Site, directions: Floats, curvatures: Floats, allowed: Floats, step: Floats, effort: int
+    here: OperatingPoint,
+    directions: Floats,
+    curvatures: Floats,
+    allowed: Floats,
+    step: Floats,
+    effort: int,
 ) -> Inquiry[float]:
     """The cost rises by about α²/2 over α times any of the `directions`."""
-    assert site.cost_lengths is not None
+    assert here.cost_lengths is not None
     reach = np.abs(directions) if directions.ndim == 1 else np.linalg.norm(directions, axis=1)
     if not (moving := reach > 0).any():
         return 1.0
     # Agents that are still far off can bear more bias.
     allowed = np.maximum(allowed, reach * np.max(np.abs(step / reach)[moving]))
-    rises = site.cost_lengths * np.sqrt(np.maximum(curvatures, 1 / reach**2))
+    rises = here.cost_lengths * np.sqrt(np.maximum(curvatures, 1 / reach**2))
     alpha = rounded(float(np.max(rises[moving])) / 2)
-    quiet = ratio(site.cost_noise * reach, _NOISE_MULTIPLE * allowed)[moving].max()
+    quiet = ratio(here.cost_noise * reach, _NOISE_MULTIPLE * allowed)[moving].max()
     wanted, narrowed = min(quiet, _MOST_WIDENING * alpha), False
     # Noise that does not cancel would drown much narrower differences.
-    repeats, narrowing = (1, 1 / 16) if site.cancels else (1 + effort // (2 * _GROUPS), 1 / 2)
+    repeats, narrowing = (1, 1 / 16) if here.cancels else (1 + effort // (2 * _GROUPS), 1 / 2)
     for _ in range(_MOST_TRIES):
         trial = calls(_GROUPS, repeats), alpha, alpha * narrowing
-        gaps = yield from site.prober.mean(
-            Bias(site.prober.slot, site.centre, directions, *trial), repeats
+        gaps = yield from here.prober.mean(
+            Bias(here.prober.slot, here.centre, directions, *trial), repeats
         )
-        bias = significant(applied(directions, gaps), 0 if site.cancels else 2) / (1 - narrowing**2)
+        bias = significant(applied(directions, gaps), 0 if here.cancels else 2) / (1 - narrowing**2)
         excess = float(ratio(bias, _BIAS_SHARE * allowed)[moving].max())
         if excess > 1:  # Bias grows as α².
             alpha, narrowed = rounded(alpha * max(0.9 / excess**0.5, 1 / 8)), True

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootmesh.arrays import Bools, Floats, Ints, ratio
+from rootmesh.arrays import Bools, Floats, Ints, norm, ratio
 from rootmesh.problems.root import lengths
 from rootmesh.problems.root.probing import EPSILON, Prober, calls, odd_and_even, standard_error
 from rootmesh.problems.root.queries import AlongAxes, Magnitude
@@ -16,8 +16,14 @@ ABOVE_ROUNDING = 1e4
 """A secant's change is at least this many times the rounding, so its slope has four digits."""
 CLEAR = 5.0
 """Standard errors by which a change must stand out. Many are tested, so it is high."""
+VISIBLE_ROUNDINGS, ROUNDINGS = 30, 100
+"""Roundings. A change beyond the first is real, and so is a value beyond the second."""
 _COST_ABOVE_ROUNDING = 1e7
+"""A cost is differenced twice, so it needs more digits."""
+_LEAK = 1e-6
+"""The share of the other equations that gets into a level direction's weights."""
 _NUDGE = 2.0**-36
+"""Of x: far above its rounding, and far below any feature of the function."""
 _SHORTEST = 2.0**-33
 """Where a search for a length starts when nothing hints at one. It starts low, since a long secant
 can span whole periods or a whole peak and see nothing."""
@@ -25,11 +31,12 @@ REACH = 2.0**24
 """A search gives up at this many times the size of x, if the function shows no slope."""
 _PUSHED_REACH = 2.0**48
 _NARROW_DIFFERENCES = 32
+"""Where noise cancels, a cost's differences are this many times shorter than its secants."""
 _CANCELLING_SAMPLES, _NOISY_SAMPLES = 16, 96
 """Observations, over all agents, at each end of a secant."""
 
 
-class Care(NamedTuple):
+class Precision(NamedTuple):
     """How closely to measure."""
 
     groups: int
@@ -48,7 +55,7 @@ class Request:
     guess: Floats | None
     """The lengths of the secants along the axes, as they were last found."""
     cost: bool
-    care: Care
+    precision: Precision
 
     @property
     def size(self) -> Floats:
@@ -68,7 +75,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Site:
+class OperatingPoint:
     request: Request
     prober: Prober
     samples: Floats
@@ -98,7 +105,7 @@ class Site:
 
     @property
     def observations(self) -> int:
-        return 1 if self.exact else self.request.care.observations
+        return 1 if self.exact else self.request.precision.observations
 
     @property
     def groups(self) -> int:
@@ -106,12 +113,19 @@ class Site:
         return 2 if self.exact else _groups(self.prober, self.cancels)
 
 
+def is_pushed(here: OperatingPoint, samples: Floats, weights: Floats) -> bool:
+    """Whether the residual clearly has a part along these columns of weights on the equations."""
+    hidden = (ROUNDINGS * here.rounding + _LEAK * np.abs(samples.mean(axis=0))) @ np.abs(weights)
+    pushes = samples @ weights
+    return norm(pushes.mean(axis=0)) > CLEAR * norm(standard_error(pushes)) + norm(hidden)
+
+
 def _groups(prober: Prober, cancels: bool) -> int:
     samples = _CANCELLING_SAMPLES if cancels else _NOISY_SAMPLES
     return max(3 if cancels else 8, -(-samples // prober.present))
 
 
-def visit(prober: Prober, request: Request) -> Inquiry[Site | None]:
+def measure_at(prober: Prober, request: Request) -> Inquiry[OperatingPoint | None]:
     """None if the function is not finite there."""
     centre = request.centre
     twice = yield from prober.means(np.array([centre, centre]), 2)
@@ -128,24 +142,26 @@ def visit(prober: Prober, request: Request) -> Inquiry[Site | None]:
         sizes = yield from prober.mean(Magnitude(prober.slot, nudged))
         cost_rounding = EPSILON * float(np.nansum([sizes[0], *sizes[1:] / _NUDGE]))
         noise = float(
-            (yield from scatter(prober, centre, request.care.observations, np.zeros(1)))[0]
+            (yield from scatter(prober, centre, request.precision.observations, np.zeros(1)))[0]
         )
         found = yield from _cost_lengths(prober, request, cancels, noise, cost_rounding)
         differences = found / (_NARROW_DIFFERENCES if cancels else 2)
         prober = replace(
-            prober, differences=differences, extrapolated=request.care.unbiased and not cancels
+            prober, differences=differences, extrapolated=request.precision.unbiased and not cancels
         )
         rounding += cost_rounding / differences
     near = yield from prober.means(nudged, 1)
     rounding += EPSILON * np.nansum(np.abs(near[0, 1:] - near[0, 0]), axis=0) / _NUDGE
-    samples = (yield from prober.means(centre, request.care.groups))[:, 0]
+    samples = (yield from prober.means(centre, request.precision.groups))[:, 0]
     residual = samples.mean(axis=0)
-    site = Site(request, prober, samples, cancels, rounding + EPSILON * np.abs(residual), residual)
-    spread = yield from scatter(prober, centre, site.observations, residual)
+    here = OperatingPoint(
+        request, prober, samples, cancels, rounding + EPSILON * np.abs(residual), residual
+    )
+    spread = yield from scatter(prober, centre, here.observations, residual)
     if not np.isfinite([residual, spread]).all():
         return None
-    rounding = site.rounding + EPSILON * spread
-    return replace(site, rounding=rounding, scatter=spread, cost_noise=noise, cost_lengths=found)
+    rounding = here.rounding + EPSILON * spread
+    return replace(here, rounding=rounding, scatter=spread, cost_noise=noise, cost_lengths=found)
 
 
 def _cost_lengths(
