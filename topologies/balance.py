@@ -1,21 +1,56 @@
-"""Doubly stochastic weights on the links of a strongly connected directed graph."""
+"""Doubly stochastic weights on the links of a given graph."""
 
 import numpy as np
 
 from rootmesh.arrays import Floats, Ints
 from rootmesh.topologies.connectivity import adjacency
-from rootmesh.topologies.entries import assemble, distinct
-from rootmesh.topologies.metropolis import metropolis
-from rootmesh.topologies.weights import Weights
+from rootmesh.topologies.entries import assemble, distinct, split
+from rootmesh.topologies.graphs import Edges
+from rootmesh.topologies.weights import Phase, Weights
 
 _SCALING_ROUNDS = 30
+_LEAST_SHARE = 0.1
+"""Scaling can leave a link almost no weight, so each gets this part of an equal share at least."""
+
+
+def metropolis(agents: int, edges: Edges) -> Weights:
+    """The matrix of an undirected graph: a link weighs 1 / (1 + its ends' greater degree)."""
+    keys = distinct(_both_ways(agents, edges))
+    receivers = keys // agents
+    senders = keys - receivers * agents
+    degrees = np.bincount(receivers, minlength=agents)
+    weights = 1 / (1 + np.maximum(degrees[senders], degrees[receivers]))
+    return Weights(agents, senders, receivers, [Phase(np.arange(len(keys)), weights)])
+
+
+def metropolis_over_time(agents: int, edges: Edges, moments: Floats) -> Weights:
+    """A matrix for each moment that has an edge, in the order of the moments."""
+    keys = _both_ways(agents, edges)
+    if not len(keys):
+        return metropolis(agents, edges)
+    _, phases = np.unique(np.tile(moments[edges[0] != edges[1]], 2), return_inverse=True)
+    table, links = np.unique(keys, return_inverse=True)
+    phases, links = np.divmod(distinct(phases * len(table) + links), len(table))
+    keys = table[links]
+    receivers, senders = phases * agents + keys // agents, phases * agents + keys % agents
+    active, degrees = np.unique(receivers, return_counts=True)
+    greater = np.maximum(
+        degrees[active.searchsorted(senders)], degrees[active.searchsorted(receivers)]
+    )
+    return assemble(agents, split(phases, int(phases[-1]) + 1, keys, 1 / (1 + greater)))
+
+
+def _both_ways(agents: int, edges: Edges) -> Ints:
+    proper = edges[0] != edges[1]
+    one, other = edges[0][proper], edges[1][proper]
+    return np.concatenate([one * agents + other, other * agents + one])
 
 
 def balanced(agents: int, senders: Ints, receivers: Ints) -> Weights:
-    """Positive weights on just these links: Metropolis weights if each has its opposite.
+    """Positive weights on the links of a strongly connected directed graph.
 
-    Sinkhorn's scaling comes close to a balance, but can take ages to finish and starves some
-    links on the way. So it stops early, and what is left is sent along shortest paths.
+    Sinkhorn's scaling comes close to a balance, but converges slowly and drives some weights
+    towards zero. So it stops early, and the imbalance is sent along shortest paths.
     """
     keys = distinct((receivers * agents + senders)[senders != receivers])
     receivers, senders = np.divmod(keys, agents)
@@ -43,8 +78,7 @@ def _nearly_balanced(agents: int, senders: Ints, receivers: Ints) -> Floats:
         totals = own + np.bincount(ends, weights)
         weights /= totals[ends]
         own /= totals
-    # The floor gives a starved link a weight that matters.
-    return weights.clip(min=0.1 / int(np.bincount(receivers).max()))
+    return weights.clip(min=_LEAST_SHARE / int(np.bincount(receivers).max()))
 
 
 def _paths_to_root(agents: int, starts: Ints, ends: Ints, amounts: Floats) -> tuple[Ints, Floats]:

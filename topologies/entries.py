@@ -8,8 +8,11 @@ import numpy as np
 from rootmesh.arrays import Bools, Floats, Ints
 from rootmesh.topologies.weights import Phase, Weights
 
+ROUNDING = 1e-14
+"""A weight, or a difference of weights, below this is rounding error."""
+
 WeightedLinks = tuple[Ints, Floats]
-"""One phase before it has a table: ascending link keys, and their weights."""
+"""One phase as ascending link keys (receiver · N + sender) and their weights."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,13 @@ class Entries:
     def symmetric_phases(self, reverses: Ints) -> Bools:
         opposite = np.where(reverses >= 0, self.weights[reverses], 0.0)
         symmetric = np.ones(len(self.table.phases), dtype=bool)
-        symmetric[self.phases[np.abs(self.weights - opposite) > 1e-14]] = False
+        symmetric[self.phases[np.abs(self.weights - opposite) > ROUNDING]] = False
         return symmetric
 
-    def totals(self, ends: Ints) -> tuple[Ints, Floats]:
-        """Weights summed by phase and end of the link: phase · N + agent, and each one's sum."""
-        return merged(self.phases * self.table.agents + ends[self.links], self.weights)
+    def least_weight(self) -> float:
+        """The smallest entry of any phase, self-weights included."""
+        rows = self.phases * self.table.agents + self.table.receivers[self.links]
+        return float(min(self.weights.min(), 1 - merged(rows, self.weights)[1].max()))
 
 
 def positions_in(ascending: Ints, wanted: Ints) -> Ints:

@@ -1,11 +1,11 @@
 """What becomes of each message under injected faults and measured loss.
 
-A message's fate depends only on the seed, the fault's place in the list, the slot and the link,
-so every process that holds an end of the link works out the same one.
+That depends only on the seed, the fault's place in the list, the slot and the link,
+so every process that holds an end of the link works out the same.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,11 +15,12 @@ from rootmesh.arrays import Bools, Floats, Ints
 from rootmesh.topologies.hashing import Words, hashed, stream
 
 _FAULTS, _MEASURED_LOSS = 0x10551, 0x10552
+"""Labels that keep these random streams apart from other uses of the seed."""
 _MOST_DRAWS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
-class LinkTrouble:
+class NumberedFault:
     """One fault, with agents given by number. None for senders or receivers means all."""
 
     kind: Literal["loss", "delay", "partition"]
@@ -46,8 +47,8 @@ class LinkTrouble:
         return covered
 
 
-class Fates:
-    """The fates of the messages on some directed links."""
+class FaultInjector:
+    """Decides which messages on some directed links are lost or late."""
 
     def __init__(
         self,
@@ -55,29 +56,29 @@ class Fates:
         agents: int,
         senders: Ints,
         receivers: Ints,
-        troubles: Sequence[LinkTrouble],
+        faults: Sequence[NumberedFault],
         delivery: Floats | None,
     ) -> None:
         keys = (receivers * agents + senders).astype(np.uint64)
-        self._losses: list[tuple[int, float, _Loss | _Bursts | _Cut]] = []
-        self._delays: list[tuple[int, float, _Delay]] = []
+        self._losses: list[tuple[int, float, Callable[[int], Bools]]] = []
+        self._delays: list[tuple[int, float, Callable[[int], Ints]]] = []
         if delivery is not None:
-            dice = _Dice(stream(seed, _MEASURED_LOSS), keys)
-            self._losses.append((1, math.inf, _Loss(dice, 1 - delivery)))
-        for index, trouble in enumerate(troubles):
-            span = trouble.first, math.inf if trouble.last is None else trouble.last
-            covered = trouble.covers(senders, receivers)
-            dice = _Dice(stream(seed, _FAULTS, index), keys)
-            if trouble.kind == "partition":
-                self._losses.append((*span, _Cut(covered)))
-            elif trouble.kind == "delay":
-                self._delays.append((*span, _Delay(dice, covered, trouble)))
-            elif (memory := (trouble.burst or 0) * (1 - trouble.probability)) > 1:
-                self._losses.append((*span, _Bursts(dice, covered, trouble, 1 / memory)))
+            draws = _Draws(stream(seed, _MEASURED_LOSS), keys)
+            self._losses.append((1, math.inf, _independent_loss(draws, 1 - delivery)))
+        for index, fault in enumerate(faults):
+            span = fault.first, math.inf if fault.last is None else fault.last
+            covered = fault.covers(senders, receivers)
+            draws = _Draws(stream(seed, _FAULTS, index), keys)
+            if fault.kind == "partition":
+                self._losses.append((*span, _total_loss(covered)))
+            elif fault.kind == "delay":
+                self._delays.append((*span, _uniform_delay(draws, covered, fault)))
+            elif (memory := (fault.burst or 0) * (1 - fault.probability)) > 1:
+                self._losses.append((*span, _Bursts(draws, covered, fault, 1 / memory).lost))
             else:
                 # Independent losses already last 1 / (1 - p) slots, which is `burst` or more.
-                loss = np.where(covered, trouble.probability, 0.0)
-                self._losses.append((*span, _Loss(dice, loss)))
+                loss = np.where(covered, fault.probability, 0.0)
+                self._losses.append((*span, _independent_loss(draws, loss)))
 
     def delays(self, slot: int) -> Ints | None:
         """How many slots late each message of this slot arrives, or -1 if it never does.
@@ -87,10 +88,10 @@ class Fates:
         late = lost = None
         for first, last, delay in self._delays:
             if first <= slot <= last:
-                late = delay.late(slot) if late is None else np.maximum(late, delay.late(slot))
+                late = delay(slot) if late is None else np.maximum(late, delay(slot))
         for first, last, loss in self._losses:
             if first <= slot <= last:
-                lost = loss.lost(slot) if lost is None else lost | loss.lost(slot)
+                lost = loss(slot) if lost is None else lost | loss(slot)
         if lost is None:
             return late
         marks = lost.astype(np.int64)
@@ -100,7 +101,7 @@ class Fates:
         return marks
 
 
-class _Dice:
+class _Draws:
     """A uniform 64-bit word per link and slot, of which only the high bits are to be used.
 
     It is the product of an odd hash of the link and a hash of the slot (multiply-shift hashing),
@@ -111,68 +112,51 @@ class _Dice:
         self._links = hashed(stream(key, 0), links) | np.uint64(1)
         self._slot_stream = stream(key, 1)
 
-    def roll(self, slot: int) -> Words:
+    def at(self, slot: int) -> Words:
         return self._links * np.uint64(hashed(self._slot_stream, slot))
 
-    def roll_many(self, links: Ints, slots: Words) -> Words:
+    def at_many(self, links: Ints, slots: Words) -> Words:
         return self._links[links, None] * hashed(self._slot_stream, slots)
 
 
 def _threshold(probability: Floats) -> Words:
-    """The word that a roll is below with this probability."""
+    """The word that a draw is below with this probability."""
     return (np.minimum(probability, 1 - 2**-53) * 2.0**64).astype(np.uint64)
 
 
-class _Cut:
-    def __init__(self, crossing: Bools) -> None:
-        self._crossing = crossing
-
-    def lost(self, slot: int) -> Bools:
-        return self._crossing
+def _total_loss(covered: Bools) -> Callable[[int], Bools]:
+    return lambda slot: covered
 
 
-class _Loss:
-    def __init__(self, dice: _Dice, probability: Floats) -> None:
-        self._dice = dice
-        self._below = _threshold(probability)
-
-    def lost(self, slot: int) -> Bools:
-        return self._dice.roll(slot) < self._below
+def _independent_loss(draws: _Draws, probability: Floats) -> Callable[[int], Bools]:
+    below = _threshold(probability)
+    return lambda slot: draws.at(slot) < below
 
 
-class _Delay:
-    def __init__(self, dice: _Dice, covered: Bools, trouble: LinkTrouble) -> None:
-        self._dice = dice
-        self._least = covered * trouble.least
-        self._choices = covered * (trouble.most - trouble.least + 1)
-
-    def late(self, slot: int) -> Ints:
-        late = (self._dice.roll(slot) >> 32).view(np.int64)
-        late *= self._choices
-        late >>= 32
-        late += self._least
-        return late
+def _uniform_delay(draws: _Draws, covered: Bools, fault: NumberedFault) -> Callable[[int], Ints]:
+    least, choices = covered * fault.least, covered * (fault.most - fault.least + 1)
+    return lambda slot: ((draws.at(slot) >> 32).view(np.int64) * choices >> 32) + least
 
 
 class _Bursts:
-    """A two-state chain per link: a slot redraws the state with some chance, or else keeps it."""
+    """A Markov chain per link, up or down: each slot redraws the state with chance `redraw`."""
 
-    def __init__(self, dice: _Dice, covered: Bools, trouble: LinkTrouble, redraw: float) -> None:
-        self._dice = dice
+    def __init__(self, draws: _Draws, covered: Bools, fault: NumberedFault, redraw: float) -> None:
+        self._draws = draws
         self._covered = np.flatnonzero(covered)
-        loss = np.where(covered, trouble.probability, 0.0)
-        # One roll decides both: below the first it redraws, and below the second it draws "down".
+        loss = np.where(covered, fault.probability, 0.0)
+        # One draw decides both: below the first it redraws, and below the second it draws "down".
         self._redraws = _threshold(np.where(covered, redraw, 0.0))
         self._fails = _threshold(loss * redraw)
-        before = trouble.first - 1
-        self._start = before, dice.roll(before) < _threshold(loss)
+        before = fault.first - 1
+        self._start = before, draws.at(before) < _threshold(loss)
         self._latest = self._start
 
     def lost(self, slot: int) -> Bools:
         known, down = self._latest if self._latest[0] <= slot else self._start
         if slot == known + 1:
-            rolls = self._dice.roll(slot)
-            down = (rolls < self._fails) | (down & (rolls >= self._redraws))
+            words = self._draws.at(slot)
+            down = (words < self._fails) | (down & (words >= self._redraws))
         elif slot > known:
             down = self._look_back(slot, known, down.copy())
         self._latest = slot, down
@@ -183,10 +167,10 @@ class _Bursts:
         links, stride = self._covered, 16
         while len(links) and slot > known:
             count = min(stride, slot - known, 1 + _MOST_DRAWS_AT_ONCE // len(links))
-            rolls = self._dice.roll_many(links, slot - np.arange(count, dtype=np.uint64))
-            redrawn = rolls < self._redraws[links, None]
+            words = self._draws.at_many(links, slot - np.arange(count, dtype=np.uint64))
+            redrawn = words < self._redraws[links, None]
             found = redrawn.any(axis=1)
-            latest = rolls[found, redrawn.argmax(axis=1)[found]]
+            latest = words[found, redrawn.argmax(axis=1)[found]]
             down[links[found]] = latest < self._fails[links[found]]
             links, slot, stride = links[~found], slot - count, 2 * count
         return down

@@ -7,18 +7,25 @@ from numpy.random import Generator
 
 from rootmesh.arrays import Bools, Floats, Ints
 from rootmesh.errors import InputError
+from rootmesh.schema import limits
 from rootmesh.topologies.connectivity import components
-from rootmesh.topologies.metropolis import Edges
 
-_DEGREE = 4
-_REWIRED = 0.2
+Edges = tuple[Ints, Ints]
+"""The two ends of each edge. Repeats and self-loops do no harm."""
+
+_DEFAULT_DEGREE = 4
+_DEFAULT_REWIRING = 0.2
+_RADIUS_GROWTH = 1.2
+"""A small factor ends near the least radius that connects the graph."""
+_DEGREE_SAMPLE = 200
+"""So many agents show the number of links before memory is spent on them."""
 
 
-def require_room(links: float, most_links: int) -> None:
-    if links > most_links:
+def require_room(links: float) -> None:
+    if links > limits.LINKS:
         raise InputError(
             f"This network would have about {links:,.0f} directed links, and the limit is "
-            f"{most_links:,}. Use fewer agents or a sparser network, such as 'gossip'."
+            f"{limits.LINKS:,}. Use fewer agents or a sparser network, such as 'gossip'."
         )
 
 
@@ -35,6 +42,7 @@ def star(agents: int) -> Edges:
 
 
 def complete(agents: int) -> Edges:
+    require_room(agents * (agents - 1))
     return _numbered_pairs(np.arange(agents * (agents - 1) // 2))
 
 
@@ -51,7 +59,7 @@ def grid(agents: int) -> Edges:
     return np.concatenate([left, upper]), np.concatenate([left + 1, upper + width])
 
 
-def within_reach(places: Floats, radius: float | None, most_links: int) -> Edges:
+def within_reach(places: Floats, radius: float | None) -> Edges:
     """The pairs at most `radius` apart. Without a radius, it grows until the graph connects."""
     from scipy.spatial import KDTree
 
@@ -59,35 +67,36 @@ def within_reach(places: Floats, radius: float | None, most_links: int) -> Edges
     if agents == 1:
         return path(1)
     tree = KDTree(places)
-    sample = places[:: 1 + agents // 200]
+    sample = places[:: 1 + agents // _DEGREE_SAMPLE]
 
     def pairs(reach: float) -> Edges:
         reach *= 1 + 1e-12  # Rounding must not part agents that are exactly one radius apart.
         degree = np.mean(tree.query_ball_point(sample, reach, return_length=True)) - 1
-        require_room(float(agents * degree), most_links)
+        require_room(float(agents * degree))
         found = tree.query_pairs(reach, output_type="ndarray").astype(np.int64)
         return found[:, 0], found[:, 1]
 
     if radius is not None:
         return pairs(radius)
-    loneliest = float(np.max(np.asarray(tree.query(places, k=2)[0])))
-    radius = max(1.2 * loneliest, float(np.ptp(places, axis=0).max()) / agents)
+    widest_gap = float(np.max(np.asarray(tree.query(places, k=2)[0])))
+    radius = max(_RADIUS_GROWTH * widest_gap, float(np.ptp(places, axis=0).max()) / agents)
     while not _connected(agents, edges := pairs(radius)):
-        radius *= 1.2
+        radius *= _RADIUS_GROWTH
     return edges
 
 
-def random(agents: int, probability: float | None, rng: Generator, most_links: int) -> Edges:
+def random(agents: int, probability: float | None, rng: Generator) -> Edges:
     """Each pair is linked with the same probability; by default twice what connects the graph."""
     pairs = agents * (agents - 1) // 2
     chance = min(1.0, 2 * math.log(agents) / agents) if probability is None else probability
     expected = pairs * chance
-    require_room(2 * expected, most_links)
+    require_room(2 * expected)
 
     def draw() -> Edges:
         if not expected:
             return path(1)
-        # Drawing the gaps between linked pairs avoids a draw for every pair.
+        # Drawing the gaps between linked pairs avoids a draw for every pair. Eight standard
+        # deviations more than the expected number of gaps reach past the last pair.
         gaps = rng.geometric(chance, size=int(expected + 8 * math.sqrt(expected) + 16))
         chosen = np.cumsum(gaps.clip(1, pairs + 1)) - 1
         return _numbered_pairs(chosen[chosen < pairs])
@@ -98,9 +107,9 @@ def random(agents: int, probability: float | None, rng: Generator, most_links: i
     return edges
 
 
-def regular(agents: int, degree: int | None, rng: Generator, most_links: int) -> Edges:
+def regular(agents: int, degree: int | None, rng: Generator) -> Edges:
     """A ring, which keeps it connected, and random chords that give all the same degree."""
-    degree = _checked_degree(agents, degree, most_links)
+    degree = _checked_degree(agents, degree)
     if agents * degree % 2:
         raise InputError(
             f"No graph gives each of {agents} agents {degree} neighbours. "
@@ -122,7 +131,7 @@ def regular(agents: int, degree: int | None, rng: Generator, most_links: int) ->
 
 
 def small_world(
-    agents: int, degree: int | None, probability: float | None, rng: Generator, most_links: int
+    agents: int, degree: int | None, probability: float | None, rng: Generator
 ) -> Edges:
     """Watts and Strogatz's graph: a ring lattice, with some edges moved to a random agent."""
     if degree is not None and degree % 2:
@@ -130,8 +139,8 @@ def small_world(
             f"network.degree must be even for 'small-world', and it is {degree}: "
             "an agent starts with as many neighbours on its left as on its right."
         )
-    reach = (_checked_degree(agents, degree, most_links) + 1) // 2
-    chance = _REWIRED if probability is None else probability
+    reach = (_checked_degree(agents, degree) + 1) // 2
+    chance = _DEFAULT_REWIRING if probability is None else probability
 
     def draw() -> Edges:
         one, other = _lattice(agents, reach)
@@ -167,15 +176,15 @@ def _numbered_pairs(numbers: Ints) -> Edges:
     return greater, numbers - greater * (greater - 1) // 2
 
 
-def _checked_degree(agents: int, degree: int | None, most_links: int) -> int:
+def _checked_degree(agents: int, degree: int | None) -> int:
     if degree is None:
-        degree = min(_DEGREE, agents - 1)
+        degree = min(_DEFAULT_DEGREE, agents - 1)
     if degree >= agents:
         raise InputError(
             f"network.degree is {degree}, but each of {agents} agents has only {agents - 1} "
             "others to link to. Lower it or leave it out."
         )
-    require_room(agents * degree, most_links)
+    require_room(agents * degree)
     return degree
 
 

@@ -6,17 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rootmesh.arrays import Floats, Ints
-
-
-def _no_links() -> Ints:
-    return np.empty(0, dtype=np.int64)
+from rootmesh.topologies.entries import positions_in
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
     names: Sequence[str]
-    senders: Ints = field(default_factory=_no_links)
-    receivers: Ints = field(default_factory=_no_links)
+    senders: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    receivers: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     directed: bool = False
     values: Floats = field(default_factory=lambda: np.empty(0))
     """Each link's time or delivery probability, for the kinds that have one."""
@@ -38,3 +35,13 @@ class Layout:
             self.values[kept] if len(self.values) else self.values,
             None if self.positions is None else self.positions[chosen],
         )
+
+    def two_way_links(self, min_delivery: float) -> tuple[Ints, Floats]:
+        """The keys and mean delivery rates of links that reach `min_delivery` both ways."""
+        agents = len(self.names)
+        keys, link = np.unique(self.receivers * agents + self.senders, return_inverse=True)
+        delivery = np.bincount(link, self.values) / np.bincount(link)
+        good = (delivery >= min_delivery) & (delivery > 0) & (keys // agents != keys % agents)
+        keys, delivery = keys[good], delivery[good]
+        two_way = positions_in(keys, keys % agents * agents + keys // agents) >= 0
+        return keys[two_way], delivery[two_way]

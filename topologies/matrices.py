@@ -13,12 +13,14 @@ from rootmesh.topologies.weights import Weights
 
 _ROUNDING = 1e-6
 """How far a sum may be from 1. Matrices saved in single precision pass."""
+_LEAST_SELF_WEIGHT = 1e-12
+"""Anything less may be the rounding error of a row's sum."""
 
 
-def from_matrices(matrices: Floats, names: Sequence[str], most_links: int) -> Weights:
+def from_matrices(matrices: Floats, names: Sequence[str]) -> Weights:
     """The weights of an array of shape (period, N, N), whose [k, i, j] is what i gives j."""
     period, agents, _ = matrices.shape
-    require_room(int(np.count_nonzero(matrices)) - period * agents, most_links)
+    require_room(int(np.count_nonzero(matrices)) - period * agents)
     phases = []
     for phase in range(period):
         matrix = np.array(matrices[phase], dtype=np.float64)
@@ -49,7 +51,7 @@ def _check(matrix: Floats, names: Sequence[str], which: str) -> None:
     # An agent's own weight is what its links leave of 1, so rounding must not use it up.
     own = np.minimum(matrix.diagonal(), 1 - matrix.sum(axis=1) + matrix.diagonal())
     refuse(
-        own < 1e-12,
+        own < _LEAST_SELF_WEIGHT,
         "has no self-weight for agents",
         "Without one, estimates can swing for ever. (W + I) / 2 has the same links and is safe.",
     )

@@ -12,8 +12,10 @@ from rootmesh.topologies.schedule import Schedule
 _WORK = 50_000_000
 """The agents and links that one measurement may visit, which is under a second's work."""
 _WORK_PER_SLOT = 1_500
+"""The fixed cost of a slot's NumPy calls, in the same unit."""
 _ENOUGH_HALVINGS = 200
 _SETTLED_HALVINGS = 3
+"""After so many in the trial's later half, the faster modes have died out."""
 _ROUNDING = 1e-13
 
 
@@ -52,7 +54,7 @@ def measure_mixing(schedule: Schedule) -> Mixing:
 
 
 def _slow_disagreement(schedule: Schedule) -> Floats:
-    """A wave across the network. Noise alone would take ages to show a long ring's slowness."""
+    """A wave across the network. Noise alone hardly excites the slowest mode of a long ring."""
     from scipy.sparse.csgraph import dijkstra
 
     table = schedule.weights

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from rootmesh.arrays import Floats, Ints
-from rootmesh.topologies.entries import Entries
+from rootmesh.topologies.entries import ROUNDING, Entries
 from rootmesh.topologies.hashing import hashed
 from rootmesh.topologies.weights import Weights
 
@@ -39,7 +39,7 @@ class Schedule:
         table = self.weights
         for phase in table.phases[:1]:
             # Most directed schedules show it in one link, which saves sorting millions.
-            used = phase.links[phase.weights > 1e-14]
+            used = phase.links[phase.weights > ROUNDING]
             senders, receivers = table.senders[used], table.receivers[used]
             if len(used) and receivers[0] not in senders[receivers == senders[0]]:
                 return False

@@ -8,16 +8,19 @@ from rootmesh.topologies.entries import WeightedLinks, assemble, distinct, merge
 from rootmesh.topologies.graphs import edge_keys, require_room
 from rootmesh.topologies.weights import Weights
 
-_HEARD_IN_HALF = 3
+_IN_DEGREE = 3
+"""How many others an agent hears within its half."""
+_RING_DRAWS = 100
 _FEW_AGENTS = 100
+"""Random rings this small share many edges, so the best of `_RING_DRAWS` is taken."""
 
 
-def halves(agents: int, rng: Generator, most_links: int) -> Weights:
+def halves(agents: int, rng: Generator) -> Weights:
     """Example V.3: one half mixes, then the other, then each agent averages with its opposite.
 
     With an odd count the first half is the larger, and its last agent has no opposite.
     """
-    require_room(agents * (_HEARD_IN_HALF + 1), most_links)
+    require_room(agents * (_IN_DEGREE + 1))
     middle = (agents + 1) // 2
     paired = np.arange(agents // 2)
     return assemble(
@@ -30,17 +33,12 @@ def halves(agents: int, rng: Generator, most_links: int) -> Weights:
     )
 
 
-def gossip(agents: int, rng: Generator, most_links: int) -> Weights:
+def gossip(agents: int, rng: Generator) -> Weights:
     """Matchings that together cover two random rings through all agents: a graph of degree 4."""
-    require_room(4 * agents, most_links)
+    require_room(4 * agents)
     first = rng.permutation(agents)
-    # Small random rings share many edges, so take the best of several.
-    others = [rng.permutation(agents) for _ in range(100 if agents <= _FEW_AGENTS else 0)]
-    second = (
-        max(others, key=lambda other: _edges_covered(np.stack([first, other])))
-        if others
-        else rng.permutation(agents)
-    )
+    draws = [rng.permutation(agents) for _ in range(_RING_DRAWS if agents <= _FEW_AGENTS else 1)]
+    second = max(draws, key=lambda ring: _edges_covered(first, ring)) if draws[1:] else draws[0]
     matchings = []
     for order in first, second:
         for shift in range(2 + agents % 2):  # Two matchings miss one edge of an odd ring.
@@ -49,10 +47,10 @@ def gossip(agents: int, rng: Generator, most_links: int) -> Weights:
     return assemble(agents, matchings)
 
 
-def exponential(agents: int, most_links: int) -> Weights:
+def exponential(agents: int) -> Weights:
     """Each agent averages with the one 1, 2, 4, … places before it, in turn."""
     period = (agents - 1).bit_length()
-    require_room(agents * period, most_links)
+    require_room(agents * period)
     receivers = np.arange(agents)
     half = np.full(agents, 0.5)
     phases = [(receivers * agents + (receivers - 2**k) % agents, half) for k in range(period)]
@@ -62,14 +60,14 @@ def exponential(agents: int, most_links: int) -> Weights:
 def _expander(agents: int, members: range, rng: Generator) -> WeightedLinks:
     """The mean of the identity and a few directed rings: one in order, and the others random."""
     receivers = np.arange(members.start, members.stop)
-    senders = np.empty((len(members), _HEARD_IN_HALF), dtype=np.int64)
+    senders = np.empty((len(members), _IN_DEGREE), dtype=np.int64)
     senders[:, 0] = np.roll(receivers, 1)
-    for ring in range(1, _HEARD_IN_HALF):
+    for ring in range(1, _IN_DEGREE):
         order = rng.permutation(receivers)
         senders[order - members.start, ring] = np.roll(order, 1)
     keys = (receivers[:, None] * agents + senders)[senders != receivers[:, None]]
     keys.sort()
-    return merged(keys, np.full(len(keys), 1 / (_HEARD_IN_HALF + 1)))
+    return merged(keys, np.full(len(keys), 1 / (_IN_DEGREE + 1)))
 
 
 def _matching(agents: int, one: Ints, other: Ints) -> WeightedLinks:
@@ -77,6 +75,6 @@ def _matching(agents: int, one: Ints, other: Ints) -> WeightedLinks:
     return keys, np.full(len(keys), 0.5)
 
 
-def _edges_covered(rings: Ints) -> int:
-    edges = rings.ravel(), np.roll(rings, 1, axis=1).ravel()
-    return len(distinct(edge_keys(rings.shape[1], edges)))
+def _edges_covered(*rings: Ints) -> int:
+    edges = np.concatenate(rings), np.roll(rings, 1, axis=1).ravel()
+    return len(distinct(edge_keys(len(rings[0]), edges)))

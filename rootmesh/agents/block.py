@@ -45,7 +45,7 @@ from rootmesh.queries.base import Order, Query
 from rootmesh.queries.summing import partial_sum
 from rootmesh.schema.limits import SLOTS_WITHOUT_READING
 from rootmesh.schema.scenario import Scenario
-from rootmesh.topologies.faults import Fates
+from rootmesh.topologies.faults import FaultInjector
 
 _KEPT_BYTES = 31 * 1024**2
 
@@ -226,12 +226,12 @@ class Block:
         keys = wiring.in_receivers * weights.agents + wiring.in_senders
         in_step = self._epoch > 0 and self._slot == order.slot
         log = LinkLog(keys, order.slot, self._mixer.log if in_step else None)
-        fates = None
+        injector = None
         if lossy:
             ends = (weights.agents, wiring.in_senders, wiring.in_receivers)
             delivery = None if order.delivery is None else order.delivery[wiring.in_links]
-            fates = Fates(self._problem.run.seed, *ends, self._troubles, delivery)
-        return GuardedMixer(order, wiring, reset, log, fates)
+            injector = FaultInjector(self._problem.run.seed, *ends, self._troubles, delivery)
+        return GuardedMixer(order, wiring, reset, log, injector)
 
     def _summary(self, order: Summarize) -> Summary:
         problem = self._problem

@@ -9,7 +9,7 @@ from rootmesh.arrays import Ints
 from rootmesh.errors import InputError
 from rootmesh.schema import limits
 from rootmesh.schema.scenario import Crash, Delay, Fault, Loss, Name, Partition
-from rootmesh.topologies.faults import LinkTrouble
+from rootmesh.topologies.faults import NumberedFault
 from rootmesh.topologies.names import Numbered, a_few, composed
 from rootmesh.topologies.weights import Weights
 
@@ -28,7 +28,7 @@ class Outage:
 
 def link_troubles(
     faults: Sequence[Loss | Delay | Partition | Crash], names: Sequence[str]
-) -> list[LinkTrouble]:
+) -> list[NumberedFault]:
     """The losses, delays and partitions, in the scenario's order."""
     troubles = []
     for index, fault in enumerate(faults):
@@ -40,26 +40,26 @@ def link_troubles(
             side = _numbers(fault.agents, names, f"{where}: 'agents'")
             if len(side) == len(names):
                 raise InputError(f"{where} lists every agent. List only those on one side of it.")
-            troubles.append(LinkTrouble("partition", *span, agents=side))
+            troubles.append(NumberedFault("partition", *span, agents=side))
             continue
         senders, receivers = (
             None if listed is None else _numbers(listed, names, f"{where}: '{key}'")
             for key, listed in (("senders", fault.senders), ("receivers", fault.receivers))
         )
         if isinstance(fault, Loss):
-            trouble = LinkTrouble(
+            trouble = NumberedFault(
                 "loss", *span, senders, receivers, probability=fault.probability, burst=fault.burst
             )
         else:
             least, most = fault.slots
             if least > most:
                 raise InputError(f"{where}: 'slots' is [least, most]. Write [{most}, {least}].")
-            trouble = LinkTrouble("delay", *span, senders, receivers, least=least, most=most)
+            trouble = NumberedFault("delay", *span, senders, receivers, least=least, most=most)
         troubles.append(trouble)
     return troubles
 
 
-def require_room_for_accounts(weights: Weights, width: int, troubles: list[LinkTrouble]) -> None:
+def require_room_for_accounts(weights: Weights, width: int, troubles: list[NumberedFault]) -> None:
     """Refuse a network whose links can fail, if its messages of `width` numbers would not fit."""
     links = len(weights.senders)
     lag = np.zeros(links)

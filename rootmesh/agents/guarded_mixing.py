@@ -13,7 +13,7 @@ from rootmesh.agents.orders import Packet, Rewire
 from rootmesh.agents.rows import weighted_sums
 from rootmesh.agents.wiring import Plan, Wiring
 from rootmesh.arrays import Floats, Ints, Record
-from rootmesh.topologies.faults import Fates
+from rootmesh.topologies.faults import FaultInjector
 
 
 class _Arrival(NamedTuple):
@@ -32,11 +32,16 @@ class GuardedMixer(Mixer):
     """Injected faults act here, at the receiving end."""
 
     def __init__(
-        self, order: Rewire, wiring: Wiring, reset: Floats, log: LinkLog, fates: Fates | None
+        self,
+        order: Rewire,
+        wiring: Wiring,
+        reset: Floats,
+        log: LinkLog,
+        injector: FaultInjector | None,
     ) -> None:
         super().__init__(order.epoch, wiring, reset)
         self.log: LinkLog = log
-        self._share, self._fates, self._agents = order.mixing, fates, len(wiring.span)
+        self._share, self._injector, self._agents = order.mixing, injector, len(wiring.span)
         self._table = np.zeros((self._agents + len(wiring.in_links) + 1, len(reset)))
         self._table[-1] = reset
         origin = reset if reset.any() else None
@@ -121,7 +126,7 @@ class GuardedMixer(Mixer):
     def _inject_faults(self, slot: int, arrival: _Arrival) -> list[_Arrival]:
         """Drop what the scenario loses, hold what it delays, and give what is due now."""
         sent, links, post, _ = arrival
-        if self._fates is None or (delays := self._fates.delays(sent)) is None:
+        if self._injector is None or (delays := self._injector.delays(sent)) is None:
             return [arrival]
         delays = delays[links]
         due_now = []

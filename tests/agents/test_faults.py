@@ -7,7 +7,7 @@ from cases import PAPER_STEP, ROOT, THETA, simulate, uneven_loss, worst_error
 import rootmesh
 from rootmesh.agents import ledger
 from rootmesh.agents.faults import link_troubles
-from rootmesh.topologies.faults import Fates
+from rootmesh.topologies.faults import FaultInjector
 
 NETWORKS = ["ring", "gossip", "exponential"]
 DELAY = {"kind": "delay", "slots": [0, 5]}
@@ -122,10 +122,10 @@ def test_losses_are_counted_exactly_through_a_crash(back, delay):
     scenario = rootmesh.scenario(problem=problem, network=network, faults=faults, slots=200)
     result = rootmesh.simulate(scenario)
     senders, receivers, loss, _ = result.links
-    fates = Fates(
+    injector = FaultInjector(
         scenario.seed, 8, senders, receivers, link_troubles(scenario.faults, result.names), None
     )
-    lost = sum(fates.delays(slot) < 0 for slot in range(1, 101))
+    lost = sum(injector.delays(slot) < 0 for slot in range(1, 101))
     sent = np.where((senders == 2) | (receivers == 2), 300 - (back or 200), 200)
     assert result.faults["lost"] == lost.sum()
     np.testing.assert_array_equal(loss, lost / sent)

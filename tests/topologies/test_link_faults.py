@@ -7,7 +7,7 @@ import pytest
 from rootmesh.agents.faults import crashes, link_troubles
 from rootmesh.errors import InputError
 from rootmesh.schema.scenario import Crash, Delay, Loss, Partition
-from rootmesh.topologies.faults import Fates, LinkTrouble
+from rootmesh.topologies.faults import FaultInjector, NumberedFault
 from rootmesh.topologies.names import Numbered
 
 AGENTS = 12
@@ -15,29 +15,29 @@ RECEIVERS, SENDERS = np.nonzero(~np.eye(AGENTS, dtype=bool))
 
 
 def history(troubles, slots=2000, delivery=None, seed=0):
-    fates = Fates(seed, AGENTS, SENDERS, RECEIVERS, troubles, delivery)
-    return np.array([fates.delays(slot) for slot in range(1, slots + 1)])
+    injector = FaultInjector(seed, AGENTS, SENDERS, RECEIVERS, troubles, delivery)
+    return np.array([injector.delays(slot) for slot in range(1, slots + 1)])
 
 
-def test_fates_depend_on_neither_the_subset_nor_the_order_of_calls():
+def test_losses_and_delays_depend_on_neither_the_subset_nor_the_order_of_calls():
     troubles = [
-        LinkTrouble("loss", probability=0.1),
-        LinkTrouble("loss", 20, 450, senders=np.arange(8), probability=0.4, burst=60),
-        LinkTrouble("delay", 5, least=1, most=4),
-        LinkTrouble("partition", 100, 120, agents=np.array([1, 2])),
+        NumberedFault("loss", probability=0.1),
+        NumberedFault("loss", 20, 450, senders=np.arange(8), probability=0.4, burst=60),
+        NumberedFault("delay", 5, least=1, most=4),
+        NumberedFault("partition", 100, 120, agents=np.array([1, 2])),
     ]
     rng = np.random.default_rng(0)
     delivery = rng.uniform(0.7, 1, len(SENDERS))
     whole = history(troubles, 500, delivery)
     some = rng.permutation(len(SENDERS))[:30]
-    fates = Fates(0, AGENTS, SENDERS[some], RECEIVERS[some], troubles, delivery[some])
+    injector = FaultInjector(0, AGENTS, SENDERS[some], RECEIVERS[some], troubles, delivery[some])
     for slot in np.repeat(rng.permutation(500) + 1, 2).tolist():
-        assert np.array_equal(fates.delays(slot), whole[slot - 1, some])
+        assert np.array_equal(injector.delays(slot), whole[slot - 1, some])
     assert not np.array_equal(whole, history(troubles, 500, delivery, seed=1))
 
 
 def test_losses_are_independent_across_links_slots_and_faults():
-    lost = history([LinkTrouble("loss", probability=0.5)] * 2) < 0
+    lost = history([NumberedFault("loss", probability=0.5)] * 2) < 0
     assert lost.mean() == pytest.approx(0.75, abs=0.005)
     correlations = np.corrcoef(np.hstack([lost[1:], lost[:-1]]).T)
     assert np.abs(correlations - np.eye(len(correlations))).max() < 0.12
@@ -45,13 +45,13 @@ def test_losses_are_independent_across_links_slots_and_faults():
 
 @pytest.mark.parametrize(("probability", "burst", "length"), [(0.3, 20, 20), (0.8, 2, 5)])
 def test_bursts_have_the_rate_and_length_asked_for(probability, burst, length):
-    lost = history([LinkTrouble("loss", probability=probability, burst=burst)], 4000) < 0
+    lost = history([NumberedFault("loss", probability=probability, burst=burst)], 4000) < 0
     assert lost.mean() == pytest.approx(probability, abs=0.015)
     assert lost.sum() / (lost[1:] & ~lost[:-1]).sum() == pytest.approx(length, rel=0.05)
 
 
 def test_delays_are_uniform_on_the_links_listed():
-    late = history([LinkTrouble("delay", receivers=np.array([0]), least=2, most=5)])
+    late = history([NumberedFault("delay", receivers=np.array([0]), least=2, most=5)])
     assert not late[:, RECEIVERS != 0].any()
     shares = np.bincount(late[:, RECEIVERS == 0].ravel()) / late[:, RECEIVERS == 0].size
     np.testing.assert_allclose(shares, [0, 0, 0.25, 0.25, 0.25, 0.25], atol=0.015)
@@ -65,11 +65,11 @@ def test_each_link_loses_at_its_measured_rate():
 
 
 def test_a_partition_cuts_both_ways_from_its_first_slot_to_its_last():
-    cut = LinkTrouble("partition", 3, 4, agents=np.array([0, 1]))
-    fates = Fates(0, AGENTS, SENDERS, RECEIVERS, [cut], None)
-    assert fates.delays(2) is None and fates.delays(5) is None
+    cut = NumberedFault("partition", 3, 4, agents=np.array([0, 1]))
+    injector = FaultInjector(0, AGENTS, SENDERS, RECEIVERS, [cut], None)
+    assert injector.delays(2) is None and injector.delays(5) is None
     for slot in 3, 4:
-        assert np.array_equal(fates.delays(slot) == -1, (SENDERS < 2) != (RECEIVERS < 2))
+        assert np.array_equal(injector.delays(slot) == -1, (SENDERS < 2) != (RECEIVERS < 2))
 
 
 def test_names_become_numbers(scenario):

@@ -1,4 +1,4 @@
-"""Who the agents are, when `network.agents`, the data and a graph may each have a say."""
+"""Who the agents are, when `network.agents`, the data and a graph may each name some."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rootmesh.errors import InputError
 from rootmesh.schema import limits
 from rootmesh.schema.scenario import Name
-from rootmesh.topologies.names import Numbered, a_few, ordered
+from rootmesh.topologies.names import Numbered, a_few, composed, ordered
 
 
 def roster(
@@ -16,7 +16,7 @@ def roster(
 ) -> tuple[Sequence[str], list[str]]:
     """The agents that every source names, in order, and those that only some of them name."""
     offered = {
-        "network.agents": _listed(declared) if isinstance(declared, list) else None,
+        "network.agents": _checked(listed_names(declared)) if isinstance(declared, list) else None,
         "the data": data_names,
         "the network's file": graph_names,
     }
@@ -44,8 +44,12 @@ def roster(
     return names, ordered(set.union(*sources.values()) - common)
 
 
-def _listed(declared: list[Name]) -> list[str]:
-    names = [str(name) for name in declared]
+def listed_names(declared: int | list[Name] | None) -> list[str]:
+    """The names in `network.agents`, if it is a list."""
+    return [composed(str(name)) for name in declared] if isinstance(declared, list) else []
+
+
+def _checked(names: list[str]) -> list[str]:
     if not names or "" in names:
         raise InputError("network.agents must list at least one name, and no empty one.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
