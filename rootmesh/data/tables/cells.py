@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 from rootmesh.arrays import Bools, Ints
 from rootmesh.data.tables import separators
 from rootmesh.data.tables.numerals import is_number
-from rootmesh.data.tables.separators import SAMPLE_ROWS, SIGNED, sample_lines, split_line
+from rootmesh.data.tables.separators import COMMENT_LINE, SAMPLE_ROWS, sample_lines, split_line
 from rootmesh.errors import InputError
 from rootmesh.schema import limits
 
@@ -79,8 +78,22 @@ def split_text(
     text: str, origin: str, separator: str, width: int | None = None, first_line: int = 1
 ) -> Cells:
     """Cut text into cells. `width` is the number of columns, if it is known."""
-    text, skipped, comments = _set_aside(text, separator, first_line)
+    text, skipped, comments = _blank_non_rows(text, separator, first_line)
     text = separators.single_spaced(text, width) if separator == " " else text
+    plain = text.removesuffix("\n").split("\n") if separator in text and '"' not in text else []
+    if plain and max(map(len, plain)) <= csv.field_size_limit():
+        # Without quotes a line is a row, and Arrow splits those much faster than `csv` does.
+        rows, lines = pc.split_pattern(plain, separator), first_line + np.arange(len(plain))
+    else:
+        rows, lines = _split_quoted(text, origin, separator, first_line)
+    cells = from_rows(origin, rows, lines)
+    return replace(cells, skipped=cells.skipped | skipped, comments=comments)
+
+
+def _split_quoted(
+    text: str, origin: str, separator: str, first_line: int
+) -> tuple[list[tuple[str, ...]], Ints]:
+    """The rows, and the line on which each begins."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != " ")
     rows, lines = [], [first_line]
     try:
@@ -95,23 +108,24 @@ def split_text(
         swallowed = (split_line(line, separator) for line in "".join(rows[place]).split("\n")[1:])
         if any(len(part) == usual and any(map(is_number, part)) for part in swallowed):
             raise InputError(f"{origin}, line {lines[place]}: {_STRAY_QUOTE}")
-    cells = from_rows(origin, rows, np.array(lines[:-1], np.int64))
-    return replace(cells, skipped=cells.skipped | skipped, comments=comments)
+    return rows, np.array(lines[:-1], np.int64)
 
 
 def from_rows(origin: str, rows: Sequence[Sequence[str]], lines: Ints | None = None) -> Cells:
-    widths = np.array([len(row) for row in rows], np.int64)
-    check_width(origin, int(widths.max(initial=0)))
-    texts = (pa.array(column, pa.string()) for column in zip_longest(*rows, fillvalue=""))
+    table = rows if isinstance(rows, pa.Array) else pa.array(rows, pa.list_(pa.string()))
+    widths = np.diff(starts := table.offsets.to_numpy().astype(np.int64))
+    check_width(origin, width := int(widths.max(initial=0)))
+    fields = pc.utf8_trim_whitespace(table.values)
+    places = (pa.array(starts[:-1] + n, mask=widths <= n) for n in range(width))
     lines = np.arange(1, len(rows) + 1) if lines is None else lines
-    cells = Cells(origin, list(map(pc.utf8_trim_whitespace, texts)), lines, widths)
+    cells = Cells(origin, [fields.take(at).fill_null("") for at in places], lines, widths)
     return cells.without(np.flatnonzero(~cells.filled().any(axis=0)).tolist(), "empty")
 
 
-def _set_aside(text: str, separator: str, first: int) -> tuple[str, _ByLine, _ByLine]:
-    """The text without comments and what a power cut left; the reasons; and the comments.
+def _blank_non_rows(text: str, separator: str, first: int) -> tuple[str, _ByLine, _ByLine]:
+    """Blank out comments and lines damaged by NULs. Also gives the reasons and comments by line.
 
-    A line with a sign is a row if it has the form of one, and the sign belongs to its label.
+    A line that starts with a comment sign is kept if it looks like a row with a label such as #12.
     """
     plain = separators.blank_comments(text)
     if len(plain) == len(text) and "\0" not in text:
@@ -127,11 +141,11 @@ def _set_aside(text: str, separator: str, first: int) -> tuple[str, _ByLine, _By
     def is_row(line: str) -> bool:
         label, *rest = (cell.strip() for cell in split_line(line, separator))
         bare = label.lstrip("#%/")
-        # Where the rest is like the other labels, the sign was put in front to disable a row.
+        # If the label without its sign looks like the other labels, the row was commented out.
         if not rest or len(rest) + 1 not in widths or not bare or _form(bare) in forms:
             return False
         if bare.startswith(" ") and text.find(label) == text.rfind(label):
-            return False  # A space follows the sign of a remark, and a label comes again.
+            return False  # "# text" is a remark, unless it recurs as a label would.
         numbered = 2 * sum(is_number(row[0].strip()) for row in rows) > len(rows)
         return not numbered and (label in inner or bare.isdecimal() or any(map(is_number, rest)))
 
@@ -139,9 +153,9 @@ def _set_aside(text: str, separator: str, first: int) -> tuple[str, _ByLine, _By
     for number, line in enumerate(lines, first):
         if "\0" in line:  # A logger that starts again appends a whole row to the damage.
             after = line.rpartition("\0")[2]
-            whole = len(split_line(after, separator)) in widths and not SIGNED.match(after)
+            whole = len(split_line(after, separator)) in widths and not COMMENT_LINE.match(after)
             lines[number - first], reasons[number] = after if whole else "", "damaged"
-        elif SIGNED.match(line) and not is_row(line):
+        elif COMMENT_LINE.match(line) and not is_row(line):
             lines[number - first], reasons[number], comments[number] = "", "comment", line
     return "\n".join(lines), reasons, comments
 

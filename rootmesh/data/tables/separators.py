@@ -9,14 +9,15 @@ from statistics import multimode
 from rootmesh.data.tables.numerals import SPREADSHEET_ERRORS, is_number
 
 SAMPLE_ROWS = 200
+"""A file's form is judged by so many rows, which outnumber any block of titles."""
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _ERRORS = "|".join(map(re.escape, SPREADSHEET_ERRORS))
-SIGNED = re.compile(rf"^ *(?!{_ERRORS})(?:#|%|//).*", re.MULTILINE | re.IGNORECASE)
+COMMENT_LINE = re.compile(rf"^ *(?!{_ERRORS})(?:#|%|//).*", re.MULTILINE | re.IGNORECASE)
 
 
 def blank_comments(text: str) -> str:
     """The text with all lines emptied that begin with a comment sign."""
-    return SIGNED.sub("", text) if any(sign in text for sign in ("#", "%", "//")) else text
+    return COMMENT_LINE.sub("", text) if any(sign in text for sign in ("#", "%", "//")) else text
 
 
 def sample_lines(text: str) -> list[str]:

@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
 from rootmesh.data.tables.columns import Table
 from rootmesh.data.tables.headers import Heading
 from rootmesh.data.tables.text import PARQUET, ZIP, opened, text_pieces
@@ -16,14 +19,21 @@ PIECE_BYTES = 1 << 19
 
 
 def read_table(source: object, settings: DataSettings, wanted: Sequence[str] = ()) -> Table:
-    """A file, DataFrame or array. `wanted` names help to tell the header from titles."""
-    return next(read_pieces(source, settings, wanted, "the data", whole=True))
+    """All the pieces that `read_pieces` gives, as one table."""
+    first, *rest = pieces = list(read_pieces(source, settings, wanted, "the data"))
+    if rest:
+        first.columns = list(map(pa.concat_arrays, zip(*(p.columns for p in pieces), strict=True)))
+        first.lines = np.concatenate([piece.lines for piece in pieces])
+    return first
 
 
 def read_pieces(
-    source: object, settings: DataSettings, wanted: Sequence[str], origin: str, whole: bool = False
+    source: object, settings: DataSettings, wanted: Sequence[str], origin: str
 ) -> Iterator[Table]:
-    """The same in pieces, so that only a part of a long text is in memory at a time."""
+    """A file, DataFrame or array, in pieces so that a long text is never in memory as a whole.
+
+    `wanted` are column names, which help to tell the header from titles.
+    """
     if not isinstance(source, str | os.PathLike):
         yield from_object(source, settings, origin)
         return
@@ -46,8 +56,8 @@ def read_pieces(
             heading.notes += notes
             yield heading.table(heading.body, last=True)
         else:
-            line, size = 1, -1 if whole else PIECE_BYTES
-            for text, last in text_pieces(file, origin, settings.encoding, size):
+            line = 1
+            for text, last in text_pieces(file, origin, settings.encoding, PIECE_BYTES):
                 if line == 1:
                     heading = Heading(text, origin, settings, wanted)
                     _refuse_prose(heading)
