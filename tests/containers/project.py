@@ -19,7 +19,7 @@ from rootmesh.scenarios.loading import load
 ROOT = Path(__file__).parents[2]
 OWNER = (4321, 4322) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
 VERDICT = ("--exit-code-from", "coordinator")
-_SOURCES = ("app", "coordinator", "core", "node", "topologies", "transport")
+_SOURCES = ("coordinator", "node", "rootmesh", "topologies")
 _FILES = ("Dockerfile", "docker-compose.yml", ".dockerignore", "pyproject.toml", "README.md")
 _BUILD_WAIT, _RUN_WAIT = 1200, 600
 
@@ -58,7 +58,7 @@ class Project:
         self.folder, self.image = parent / self.name, f"{self.name}-rootmesh"
         self.runs, self._commands = self.folder / "runs", []
         for name in _SOURCES:
-            shutil.copytree(ROOT / name, self.folder / name)
+            shutil.copytree(ROOT / name, self.folder / name, symlinks=True)
         for name in _FILES:
             shutil.copy(ROOT / name, self.folder)
         hand_over(self.folder)
