@@ -1,8 +1,7 @@
 """The functions that Python users call."""
 
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -90,10 +89,5 @@ def _thread_limit(scenario: Scenario) -> AbstractContextManager[object]:
     return threadpool_limits(1, "blas") if scenario.kind == "pca" else nullcontext()
 
 
-@contextmanager
-def _folder(out: str | Path | None, continuing: bool = False) -> Iterator[Path | None]:
-    if out is None:
-        yield None
-    else:
-        with folders.claim(out, "", continuing) as folder:
-            yield folder
+def _folder(out: str | Path | None, resume: bool = False) -> AbstractContextManager[Path | None]:
+    return nullcontext() if out is None else folders.claim(out, "", resume)

@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 from rootmesh.control.snapshot import Watch
 from rootmesh.errors import InputError
+from rootmesh.report import asset
 from rootmesh.report.live_view import LiveView
-from rootmesh.report.page import asset
 from rootmesh.text import say
 
 _POLICY = (
@@ -27,10 +27,12 @@ _MOST_CONNECTIONS = 32
 @contextmanager
 def serving(address: str) -> Iterator[Watch]:
     """Serve the page at "PORT" on loopback, or at "HOST:PORT". Port 0 picks a free one."""
-    host, port = _parse(address)
-    view = LiveView()
+    host, _, port = address.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise InputError(f"--live takes PORT or HOST:PORT, such as 8600, not {address!r}.")
+    host, view = host.strip("[]") or "127.0.0.1", LiveView()
     try:
-        server = _Server(host, port, view)
+        server = _Server(host, int(port), view)
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(
@@ -49,21 +51,6 @@ def serving(address: str) -> Iterator[Watch]:
             server.shutdown()
 
 
-def _parse(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    if not port.isdecimal() or int(port) > 65535:
-        raise InputError(f"--live takes PORT or HOST:PORT, such as 8600, not {address!r}.")
-    return host.strip("[]") or "127.0.0.1", int(port)
-
-
-def _is_address(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return True
-
-
 class _Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
@@ -78,25 +65,27 @@ class _Server(socketserver.ThreadingTCPServer):
         style, script = asset("page.css"), asset("live.js")
         self.page = asset("live.html").replace("/*style*/", style).replace("/*script*/", script)
         # Idle connections must not use up the descriptors that the coordinator needs.
-        self._room = threading.Semaphore(_MOST_CONNECTIONS)
+        self._connections = threading.Semaphore(_MOST_CONNECTIONS)
 
     def answers_to(self, host_header: str) -> bool:
-        """Another site can point its own name at this machine, but then sends that name."""
+        """Against DNS rebinding, accept only an IP address or one of this machine's names."""
         try:
             name = urlsplit(f"//{host_header}").hostname or ""
+            if name not in (self._host, "localhost", socket.gethostname().lower()):
+                ipaddress.ip_address(name)
         except ValueError:
             return False
-        return name in (self._host, "localhost", socket.gethostname().lower()) or _is_address(name)
+        return True
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._room.acquire(blocking=False)
+        return self._connections.acquire(blocking=False)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         try:
             with suppress(OSError):  # A browser may leave at any time.
                 super().finish_request(request, client_address)
         finally:
-            self._room.release()
+            self._connections.release()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,12 +1,14 @@
 """Numbers and names as a person reads them, and printing them."""
 
+import csv
+import io
 import math
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import ROUND_UP, Decimal
-from itertools import repeat
+from itertools import chain, repeat
 
 _NUMBERS_SHOWN = 10
 _PLAIN_PLACES = 6
@@ -53,12 +55,12 @@ def duration(seconds: float) -> str:
 
 
 def printable(text: str) -> str:
-    """Names from users' files must not steer the terminal."""
+    """The text with control characters escaped, so that a name cannot control the terminal."""
     return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
 
 
 def distinctive(names: Sequence[str]) -> list[str]:
-    """Long names without the first and last words that all share, as those of files often do."""
+    """The names without the leading and trailing words that all share, unless all are short."""
     if len(names) < 2 or max(map(len, names)) <= _SHORT_NAME:
         return list(names)
     start = _shared_words(list(names))
@@ -71,7 +73,14 @@ def _shared_words(names: list[str]) -> int:
     return len(re.sub(r"[^\W_]+$", "", os.path.commonprefix(names)))  # noqa: RUF071 (not paths)
 
 
-def as_cell(text: str) -> str:
+def as_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    writer = csv.writer(table := io.StringIO(), lineterminator="\n")
+    for row in chain([header], rows):
+        writer.writerow(_as_cell(cell) if isinstance(cell, str) else cell for cell in row)
+    return table.getvalue()
+
+
+def _as_cell(text: str) -> str:
     """Text that a spreadsheet will not run as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_MARKS) else text

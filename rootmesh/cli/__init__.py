@@ -5,13 +5,15 @@ import io
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
 
 from rootmesh.errors import InputError, RunError
 from rootmesh.launch.threads import ONE_BLAS_THREAD
+from rootmesh.text import say
 
+_ADDRESS = "tcp://127.0.0.1:7600"
 _EXIT_CODES = "exit codes: 0 converged, 1 ran but did not converge, 2 bad input, 3 the run failed"
 
 
@@ -24,25 +26,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Many daemons share a machine, and idle BLAS threads cost each one time and memory.
         for name, value in ONE_BLAS_THREAD.items():
             os.environ.setdefault(name, value)
+    module = f"rootmesh.cli.commands.{arguments.command}"
+    return exit_code(lambda: import_module(module).execute(arguments))
+
+
+def exit_code(command: Callable[[], int]) -> int:
+    """Run a command. If it raises, print why and give the code for that kind of failure."""
     try:
-        code: int = import_module(f"rootmesh.cli.commands.{arguments.command}").execute(arguments)
-        return code
+        return command()
     except InputError as error:
-        return _fail(str(error), 2)
+        code, message = 2, str(error)
     except (RunError, OSError) as error:
-        return _fail(str(error), 3)
+        code, message = 3, str(error)
     except MemoryError:
-        return _fail("The machine ran out of memory.", 3)
+        code, message = 3, "The machine ran out of memory."
     except KeyboardInterrupt:
-        return _fail("Interrupted.", 3)
+        code, message = 3, "Interrupted."
     except Exception:
         # Python's own exit code for this is 1, which here would mean "did not converge".
-        return _fail(f"Internal error:\n{traceback.format_exc()}", 3)
-
-
-def _fail(message: str, code: int) -> int:
-    from rootmesh.text import say
-
+        code, message = 3, f"Internal error:\n{traceback.format_exc()}"
     say(f"rootmesh: {message}")
     return code
 
@@ -92,19 +94,12 @@ def _parser() -> argparse.ArgumentParser:
 
     coordinator = command("coordinator", "start the coordinator daemon")
     coordinator.add_argument(
-        "--bind", default="tcp://127.0.0.1:7600", metavar="ADDRESS", help="default: %(default)s"
-    )
-    coordinator.add_argument(
         "--nodes", type=_count, metavar="P", help="nodes that share the agents (default: one each)"
     )
 
     node = command("node", "start a node daemon")
-    node.add_argument(
-        "--coordinator",
-        default="tcp://127.0.0.1:7600",
-        metavar="ADDRESS",
-        help="default: %(default)s",
-    )
+    for sub, option in ((coordinator, "--bind"), (node, "--coordinator")):
+        sub.add_argument(option, default=_ADDRESS, metavar="ADDRESS", help="default: %(default)s")
     node.add_argument("--agent", metavar="NAME", help="the agent to host (default: a free one)")
     node.add_argument("--data", metavar="FILE", help="this agent's own table")
     node.add_argument("--state", metavar="DIR", help="where to keep checkpoints")

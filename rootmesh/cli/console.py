@@ -7,48 +7,44 @@ from pathlib import Path
 
 from rootmesh.control.result import Result
 from rootmesh.control.snapshot import Snapshot, Watch
-from rootmesh.launch.folders import STATE
-from rootmesh.launch.saving import REPORT, save_numbers, save_report
+from rootmesh.launch.folders import REPORT, STATE
+from rootmesh.launch.saving import save_numbers, save_report
 from rootmesh.report.summary import summary
 from rootmesh.text import show
 
 
 @contextmanager
-def watching(live: str | None) -> Iterator[Watch]:
-    """The progress bar, and the live page if `live` gives it an address."""
-    with ExitStack() as stack:
-        watches = []
+def callbacks(folder: Path, live: str | None) -> Iterator[tuple[Watch, Callable[[Result], None]]]:
+    """Two functions for a run to call: one with its progress, and one with its result.
+
+    The first updates the progress bar on a terminal, and the page if `live` gives an address.
+    The second prints the result and saves its numbers. If one of those fails, it does the other.
+    """
+    watches: list[Watch] = []
+    with ExitStack() as displays:
         if live is not None:
             from rootmesh.live import serving
 
-            watches.append(stack.enter_context(serving(live)))
-        watches.append(stack.enter_context(progress_bar()))
+            watches.append(displays.enter_context(serving(live)))
+        if sys.stderr.isatty():
+            watches.append(displays.enter_context(_progress_bar()))
 
         def watch(snapshot: Snapshot) -> None:
             for each in watches:
                 each(snapshot)
 
-        yield watch
+        def deliver(result: Result) -> None:
+            displays.close()
+            try:
+                show(summary(result))
+            finally:
+                save_numbers(result, folder)
+
+        yield watch, deliver
 
 
 @contextmanager
-def attending(live: str | None, folder: Path) -> Iterator[tuple[Watch, Callable[[Result], None]]]:
-    """What a coordinator calls while it runs, and what it calls with its result."""
-    with ExitStack() as shown:
-
-        def end(result: Result) -> None:
-            shown.close()
-            deliver(result, folder)
-
-        yield shown.enter_context(watching(live)), end
-
-
-@contextmanager
-def progress_bar() -> Iterator[Watch]:
-    """A bar on a terminal. Logs and pipes get none."""
-    if not sys.stderr.isatty():
-        yield lambda snapshot: None
-        return
+def _progress_bar() -> Iterator[Watch]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -74,22 +70,8 @@ def progress_bar() -> Iterator[Watch]:
         yield watch
 
 
-def close(result: Result, folder: Path) -> int:
-    """Sum up and save a result, and give the exit code."""
-    deliver(result, folder)
-    return present(result, folder)
-
-
-def deliver(result: Result, folder: Path) -> None:
-    """Print the answer and save it. If one of the two fails, the other is still done."""
-    try:
-        show(summary(result))
-    finally:
-        save_numbers(result, folder)
-
-
 def present(result: Result, folder: Path) -> int:
-    """The part of `close` that can wait until a run's nodes have been sent home."""
+    """Write the report, once the nodes have shut down, and give the exit code."""
     save_report(result, folder)
     show(f"\nResults are in {folder}")
     if (folder / REPORT).exists():

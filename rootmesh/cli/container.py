@@ -1,7 +1,8 @@
 """What docker-compose.yml runs: `python -m rootmesh.cli.container coordinator` or `node`.
 
 The containers share a session folder, which starts empty and lasts while any of them is up. The
-nodes start first and wait there for the coordinator's key and plan.
+nodes start first and wait there for the coordinator's key and plan. The plan is a list of
+arguments: the coordinator's `--out`, and then those that give every daemon the same scenario.
 """
 
 import itertools
@@ -14,12 +15,12 @@ import stat
 import sys
 import threading
 import time
-import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
 
 from rootmesh import cli, examples
-from rootmesh.errors import InputError
+from rootmesh.errors import InputError, RunError
 from rootmesh.launch import folders
 from rootmesh.text import counted, say
 
@@ -30,43 +31,33 @@ _KEY, _PLAN = _SESSION / "network.key", _SESSION / "plan.json"
 _NODE_ENDED, _COORDINATOR_ENDED = _SESSION / "node-ended", _SESSION / "coordinator-ended"
 _PORT = 7600
 _PLAN_WAIT = 600.0
-_POLL = 0.1
-_LEAVING_WAIT = 5.0
+"""Seconds. The coordinator may read all the data before it writes the plan."""
+_POLL_SECONDS = 0.1
+_SECONDS_BETWEEN_SIGNALS = 5.0
 _MOST_FILES_EXAMINED = 10_000
 
 
-class _Plan(NamedTuple):
-    scenario: list[str]
-    """The arguments that give every daemon the same scenario."""
-    out: str
-
-
-def coordinator() -> int:
-    signal.signal(signal.SIGTERM, _interrupt_coordinator)
+@contextmanager
+def _marking_end(mark: Path) -> Iterator[None]:
+    """Tell the other containers when the block ends. A late SIGTERM must not change the code."""
     try:
-        _become_owner_of_runs()
-        if _COORDINATOR_ENDED.exists():
-            raise InputError("The last run's nodes are still up. Try `docker compose down` first.")
-        plan = _read_plan() if _PLAN.exists() else _publish_plan()
-        return cli.main(
-            [
-                *("coordinator", *plan.scenario, "--key", str(_KEY), "--out", plan.out),
-                *("--bind", f"tcp://0.0.0.0:{_PORT}", "--nodes", os.environ["CONTAINERS"]),
-                *("--live", f"0.0.0.0:{os.environ['LIVE_PORT']}"),
-            ]
-        )
-    except InputError as error:
-        say(f"rootmesh: {error}")
-        return 2
-    except KeyboardInterrupt:
-        say("rootmesh: Interrupted.")
-        return 3
-    except Exception:
-        traceback.print_exc()  # Python's own exit code for this, 1, means "did not converge".
-        return 3
+        yield
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        _COORDINATOR_ENDED.touch()
+        mark.touch()
+
+
+@_marking_end(_COORDINATOR_ENDED)
+def coordinator() -> int:
+    signal.signal(signal.SIGTERM, _interrupt_coordinator)
+    _become_owner_of_runs()
+    if _COORDINATOR_ENDED.exists():
+        raise InputError("The last run's nodes are still up. Try `docker compose down` first.")
+    if not _PLAN.exists():
+        _publish_plan()
+    options = f"--key={_KEY}", f"--nodes={os.environ['CONTAINERS']}"
+    addresses = f"--bind=tcp://0.0.0.0:{_PORT}", f"--live=0.0.0.0:{os.environ['LIVE_PORT']}"
+    return cli.main(["coordinator", *json.loads(_PLAN.read_bytes()), *options, *addresses])
 
 
 def _interrupt_coordinator(number: int, frame: object) -> None:
@@ -75,24 +66,19 @@ def _interrupt_coordinator(number: int, frame: object) -> None:
         raise KeyboardInterrupt
 
 
-def _publish_plan() -> _Plan:
+def _publish_plan() -> None:
     from rootmesh.storage.files import replacing
     from rootmesh.transport.keys import write_new_key
 
     path = _scenario_path()
     settings = _fit_to_containers(path)
     with folders.claim(None, path.stem) as out:
-        plan = _Plan([str(path), *(f"--set={key}={value}" for key, value in settings)], str(out))
+        plan = [f"--out={out}", str(path), *settings]
     _KEY.unlink(missing_ok=True)
     write_new_key(_KEY)
     _KEY.chmod(0o640)  # The nodes may run as another user.
     with replacing(_PLAN) as file:
         file.write(json.dumps(plan).encode())
-    return plan
-
-
-def _read_plan() -> _Plan:
-    return _Plan(*json.loads(_PLAN.read_bytes()))
 
 
 def _scenario_path() -> Path:
@@ -109,8 +95,8 @@ def _scenario_path() -> Path:
     )
 
 
-def _fit_to_containers(path: Path) -> list[tuple[str, int]]:
-    """The settings that NODES changes. Without it, say how the agents will be spread."""
+def _fit_to_containers(path: Path) -> list[str]:
+    """The arguments that NODES stands for. Without it, say how the agents will be spread."""
     from rootmesh.control.preparation import network_of
     from rootmesh.scenarios.loading import load
 
@@ -118,7 +104,7 @@ def _fit_to_containers(path: Path) -> list[tuple[str, int]]:
     if os.environ["NODES"]:
         listed = scenario.network.agents
         named_already = isinstance(listed, list) and len(listed) == containers
-        return [] if named_already else [("network.agents", containers)]
+        return [] if named_already else [f"--set=network.agents={containers}"]
     agents = len(network_of(scenario).names)
     if agents != containers:
         how = "they share the agents" if agents > containers else "some stand by"
@@ -136,29 +122,22 @@ def node() -> int:
     limit = time.monotonic() + _PLAN_WAIT
     while not _PLAN.exists():
         if time.monotonic() > limit:
-            say(f"rootmesh: The coordinator has not started in {_PLAN_WAIT:g} seconds.")
-            return 3
-        time.sleep(_POLL)
+            raise RunError(f"The coordinator has not started in {_PLAN_WAIT:g} seconds.")
+        time.sleep(_POLL_SECONDS)
     state = _SESSION / socket.gethostname()
-    try:
-        return cli.main(
-            [
-                *("node", *_read_plan().scenario, "--key", str(_KEY)),
-                *("--coordinator", f"tcp://coordinator:{_PORT}", "--state", str(state)),
-            ]
-        )
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        _NODE_ENDED.touch()
+    _, *scenario = json.loads(_PLAN.read_bytes())
+    options = f"--key={_KEY}", f"--coordinator=tcp://coordinator:{_PORT}", f"--state={state}"
+    with _marking_end(_NODE_ENDED):
+        return cli.main(["node", *scenario, *options])
 
 
 def _leave_after_coordinator() -> None:
-    """A node that came late or is cut off hears no goodbye, and would hold up `up` for long."""
+    """A late or disconnected node misses the shutdown message, and `up` would wait for it."""
     while not _COORDINATOR_ENDED.exists():
-        time.sleep(_POLL)
+        time.sleep(_POLL_SECONDS)
     while True:  # A second signal ends a node that is stuck in the user's function.
         os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(_LEAVING_WAIT)
+        time.sleep(_SECONDS_BETWEEN_SIGNALS)
 
 
 def _become_owner_of_runs() -> None:
@@ -195,4 +174,4 @@ def _become(user: int, group: int) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit({"coordinator": coordinator, "node": node}[sys.argv[1]]())
+    sys.exit(cli.exit_code({"coordinator": coordinator, "node": node}[sys.argv[1]]))

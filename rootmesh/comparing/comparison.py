@@ -1,25 +1,22 @@
 """The outcome of a comparison: medians with their spread, as a table, CSV files and plots."""
 
-import csv
-import io
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from rootmesh.arrays import Floats, Record
+from rootmesh.comparing.plots import error_plot
 from rootmesh.comparing.trials import Trial, Variant, run_trials, variants_of
 from rootmesh.report import page
 from rootmesh.schema.scenario import Scenario
 from rootmesh.storage.files import replacing
-from rootmesh.text import as_cell, printable, size
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from rootmesh.text import as_csv, printable, size
 
 _CURVE_POINTS = 60
 _ABOUT_TABLE = (
@@ -56,13 +53,7 @@ class Comparison:
     def runs(self) -> list[Record]:
         """A row for each run."""
         return [
-            {
-                **variant.settings,
-                "seed": t.seed,
-                "verdict": t.verdict,
-                "cause": t.cause,
-                **t.figures,
-            }
+            variant.settings | {"seed": t.seed, "verdict": t.verdict, "cause": t.cause} | t.figures
             for variant, trials in zip(self.variants, self.trials, strict=True)
             for t in trials
         ]
@@ -96,9 +87,7 @@ class Comparison:
             curves.append((points, _quartiles(errors)))
         return curves
 
-    def figures(self) -> dict[str, "Figure"]:
-        from rootmesh.comparing.plots import error_plot
-
+    def figures(self) -> dict[str, Figure]:
         names = [variant.name for variant in self.variants]
         return {
             f"error_by_{against}": error_plot(names, self.curves(against), against)
@@ -109,20 +98,15 @@ class Comparison:
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         curves = [
-            {
-                **variant.settings,
-                "against": against,
-                "at": at,
-                "error": median,
-                "q1": low,
-                "q3": high,
-            }
+            variant.settings
+            | {"against": against, "at": at, "error": median, "q1": low, "q3": high}
             for against in ("slot", "bytes")
             for variant, (points, errors) in zip(self.variants, self.curves(against), strict=True)
             for at, (low, median, high) in zip(points.tolist(), errors.T.tolist(), strict=True)
         ]
         for name, rows in {"comparison": self.rows, "runs": self.runs, "curves": curves}.items():
-            _write_csv(folder / f"{name}.csv", rows)
+            with replacing(folder / f"{name}.csv") as file:
+                file.write(as_csv(rows[0] if rows else (), map(dict.values, rows)).encode())
         figures = self.figures()
         for name, figure in figures.items():
             figure.savefig(folder / f"{name}.png", dpi=150)
@@ -156,7 +140,7 @@ class Comparison:
             for row in self.rows
         ]
 
-    def _sections(self, figures: dict[str, "Figure"]) -> list[page.Section]:
+    def _sections(self, figures: dict[str, Figure]) -> list[page.Section]:
         header, *rows = self._table()
         titles = ("Error against slots", "Error against traffic")
         return [page.table_section("", header, rows, _ABOUT_TABLE)] + [
@@ -167,18 +151,9 @@ class Comparison:
 
 def _quartiles(values: ArrayLike) -> Floats:
     """Over the first axis. A diverged run counts as infinitely bad, not as missing."""
+    # Interpolating between infinities gives NaN, so a huge number stands in for them. It has a
+    # weight of at least 1/4 in any quartile that it enters.
     largest = np.finfo(float).max / 4
     bounded = np.nan_to_num(np.asarray(values, float), nan=largest, posinf=largest)
     quartiles = np.quantile(bounded, [0.25, 0.5, 0.75], axis=0)
     return np.where(quartiles < largest / 8, quartiles, np.inf)
-
-
-def _write_csv(path: Path, rows: list[Record]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([as_cell(key) for key in row] for row in rows[:1])
-    writer.writerows(
-        [as_cell(v) if isinstance(v, str) else v for v in row.values()] for row in rows
-    )
-    with replacing(path) as file:
-        file.write(text.getvalue().encode())

@@ -1,14 +1,14 @@
 """Running every variant of a scenario over several seeds, on any executor."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
+from loky import ProcessPoolExecutor
 
 from rootmesh import api, catalogue
 from rootmesh.arrays import Floats
@@ -21,8 +21,7 @@ from rootmesh.schema.scenario import Scenario
 MOST_RUNS = 100_000
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(NamedTuple):
     settings: dict[str, str]
     """What sets it apart: the algorithm, and the value of each varied key."""
     scenario: Scenario
@@ -33,9 +32,8 @@ class Variant:
         return ", ".join([algorithm[1], *(f"{key}={value}" for key, value in others)])
 
 
-@dataclass(frozen=True)
-class Trial:
-    """The little that is kept of one run."""
+class Trial(NamedTuple):
+    """What is kept of one run."""
 
     seed: int
     verdict: str
@@ -75,38 +73,24 @@ def run_trials(
     executor: Executor | None,
     on_progress: Callable[[int, int], None] | None,
 ) -> list[list[Trial]]:
-    with _executor(executor) as pool:
+    with ExitStack() as ending:
+        # Unlike the standard pool, loky's needs no __main__ guard and can end its workers.
+        if (pool := executor) is None:
+            pool = own = ProcessPoolExecutor(env=ONE_BLAS_THREAD)
+            ending.callback(own.shutdown, kill_workers=True)
         # Packed here, so that lambdas and classes reach the workers of any executor.
         packed = [cloudpickle.dumps(variant) for variant in variants]
         futures = [
             [pool.submit(_trial, one, repeat) for repeat in range(repeats)] for one in packed
         ]
         pending = list(itertools.chain(*futures))
-        try:
-            for done, future in enumerate(as_completed(pending), 1):
-                future.result()
-                if on_progress:
-                    on_progress(done, len(pending))
-        finally:
-            if executor is not None:
-                for future in pending:
-                    future.cancel()
+        for future in pending if executor is not None else ():
+            ending.callback(future.cancel)
+        for done, future in enumerate(as_completed(pending), 1):
+            future.result()
+            if on_progress:
+                on_progress(done, len(pending))
         return [[future.result() for future in row] for row in futures]
-
-
-@contextmanager
-def _executor(given: Executor | None) -> Iterator[Executor]:
-    if given is not None:
-        yield given
-        return
-    # Unlike the standard pool, this one needs no __main__ guard and can end its workers.
-    from loky import ProcessPoolExecutor
-
-    pool = ProcessPoolExecutor(env=ONE_BLAS_THREAD)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(kill_workers=True)
 
 
 def _trial(packed: bytes, repeat: int) -> Trial:
@@ -116,7 +100,6 @@ def _trial(packed: bytes, repeat: int) -> Trial:
         result = api.simulate(loading.vary(variant.scenario, {"seed": seed}))
     except (InputError, RunError) as error:
         raise type(error)(f"With {variant.name} and seed {seed}: {error}") from None
-    located = result.error is not None
     figures = {
         "error": np.inf if result.error is None else result.error,
         "disagreement": np.nan_to_num(result.disagreement, nan=np.inf, posinf=np.inf),
@@ -128,6 +111,6 @@ def _trial(packed: bytes, repeat: int) -> Trial:
         "seconds": result.seconds,
     }
     curve = {name: result.trace[name] for name in ("slot", "bytes", "error")}
-    if not located:  # Distance from the run's own end would flatter it.
+    if result.error is None:  # The trace then has only the distance from the final estimate.
         curve["error"] = np.full_like(curve["error"], np.inf)
     return Trial(seed, result.verdict, result.cause, figures, curve)

@@ -1,4 +1,4 @@
-"""A node process of a local run. Its lifeline is a private socket pair to the fork server."""
+"""A node process of a local run. It exits when its socket to the fork server is closed."""
 
 import os
 import pickle
@@ -7,34 +7,20 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
 from rootmesh.errors import InputError, RunError
 from rootmesh.node.daemon import Setup, serve
 
-_STDIN = 0
 
-
-@dataclass(frozen=True)
-class Briefing:
-    setup: Setup
-    rank: int
-    ranks: int
-
-
-def main(scenario: bytes, pickled: bytes, stdin: int | None, lifeline: socket.socket) -> int:
-    """The reason for a failure goes to the launcher, which reports it once."""
-    briefing: Briefing = pickle.loads(pickled)
-    _hint_scheduler(briefing.rank, briefing.ranks)
-    np.random.seed()  # Or a function that draws from it gives every node the same noise.
-    if stdin is not None:
-        os.dup2(stdin, _STDIN)
-        os.close(stdin)
-    threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
+def main(setup: Setup, rank: int, ranks: int, scenario: bytes, parent: socket.socket) -> int:
+    """The reason for a failure goes to the launcher, which reports it once. Nothing is printed."""
+    _hint_scheduler(rank, ranks)
+    np.random.seed()  # Otherwise forked nodes share the state of NumPy's global generator.
+    threading.Thread(target=_end_with_parent, args=(parent,), daemon=True).start()
     try:
-        serve(pickle.loads(scenario), briefing.setup, _keep_quiet, threading.Event())
+        serve(pickle.loads(scenario), setup, lambda message: None, threading.Event())
     except (InputError, RunError) as error:
         reason, code = str(error), 2 if isinstance(error, InputError) else 3
     except Exception:
@@ -42,7 +28,7 @@ def main(scenario: bytes, pickled: bytes, stdin: int | None, lifeline: socket.so
     else:
         return 0
     with suppress(OSError):
-        lifeline.send(reason.encode(errors="backslashreplace"), socket.MSG_DONTWAIT)
+        parent.send(reason.encode(errors="backslashreplace"), socket.MSG_DONTWAIT)
     return code
 
 
@@ -56,13 +42,9 @@ def _hint_scheduler(rank: int, ranks: int) -> None:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def _keep_quiet(message: str) -> None:
-    """The launcher speaks for the run."""
-
-
-def _end_with_parent(lifeline: socket.socket) -> None:
+def _end_with_parent(parent: socket.socket) -> None:
     with suppress(OSError):
-        lifeline.recv(1)
+        parent.recv(1)
     try:
         sys.stdout.flush()
     finally:

@@ -1,4 +1,4 @@
-"""Starting the node processes of a local run through a fork server, and hearing of their ends.
+"""Starting the node processes of a local run through a fork server, and learning when they exit.
 
 The server is a fresh interpreter. This process is never forked itself, as it may have threads.
 """
@@ -12,12 +12,13 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from multiprocessing.connection import Connection, Pipe
-from typing import IO
 
 from rootmesh.errors import InputError, RunError
-from rootmesh.launch.child import Briefing
+from rootmesh.launch import child
 from rootmesh.launch.fork_server import GRACE, Death, Request
+from rootmesh.launch.split_input import sharing_input
 from rootmesh.launch.threads import ONE_BLAS_THREAD
 from rootmesh.node.daemon import Setup
 
@@ -36,17 +37,16 @@ _PRELOAD = sys.platform == "linux"
 
 
 class Children:
-    def __init__(
-        self, server: subprocess.Popen[bytes], channel: Connection, ranks: int, inputs: list[int]
-    ) -> None:
+    def __init__(self, server: subprocess.Popen[bytes], channel: Connection, ranks: int) -> None:
         self._server, self._channel, self._ranks = server, channel, ranks
-        self._inputs = dict(enumerate(inputs))
         self._living = 0
 
-    def start(self, setups: Mapping[int, Setup]) -> None:
-        """Start a node for each of these ranks."""
+    def start(self, setups: Mapping[int, Setup], inputs: Mapping[int, int] = {}) -> None:
+        """Start a node for each of these ranks. `inputs` has their standard inputs, if any."""
         requests = [
-            Request(rank, pickle.dumps(Briefing(setup, rank, self._ranks)), self._inputs.get(rank))
+            Request(
+                rank, pickle.dumps(partial(child.main, setup, rank, self._ranks)), inputs.get(rank)
+            )
             for rank, setup in setups.items()
         ]
         self._living += len(requests)
@@ -66,25 +66,29 @@ class Children:
 
 
 @contextmanager
-def started(
-    scenario: bytes, setups: Mapping[int, Setup], piped: bool
-) -> Iterator[tuple[Children, list[IO[bytes]]]]:
-    """The nodes and, if `piped`, their standard inputs. No process outlives the block."""
+def started(scenario: bytes, setups: Mapping[int, Setup], piped: bool) -> Iterator[Children]:
+    """The nodes, which get our standard input if `piped`. No process outlives the block."""
+    readers, writers = [], []
     with ExitStack() as ours:
         with ExitStack() as theirs:
             channel, far_end = Pipe()
             ours.enter_context(channel)
             theirs.enter_context(far_end)
-            pipes = [_pipe(ours, theirs) for _ in setups if piped]
-            readers = [reader for reader, _ in pipes]
+            for reader, writer in (os.pipe() for _ in setups if piped):
+                theirs.callback(os.close, reader)
+                readers.append(reader)
+                writers.append(ours.enter_context(os.fdopen(writer, "wb", buffering=0)))
             server = _boot(far_end.fileno(), readers)
             ours.callback(_end, server, channel)
         with suppress(ConnectionError):
             channel.send_bytes(scenario)
-        children = Children(server, channel, len(setups), readers)
-        children.start(setups)
-        yield children, [writer for _, writer in pipes]
-        with suppress(RunError):  # They have been told that the run is over, and exit in peace.
+        children = Children(server, channel, len(setups))
+        children.start(setups, dict(enumerate(readers)))
+        with sharing_input(writers):
+            yield children
+        with suppress(
+            RunError
+        ):  # They have been told that the run is over, and exit by themselves.
             list(children.deaths(GRACE))
 
 
@@ -97,12 +101,6 @@ def cause_of(death: Death) -> InputError | RunError:
 
 def how(code: int) -> str:
     return f"exit code {code}" if code >= 0 else f"signal {-code} ({signal.strsignal(-code)})"
-
-
-def _pipe(ours: ExitStack, theirs: ExitStack) -> tuple[int, IO[bytes]]:
-    reader, writer = os.pipe()
-    theirs.callback(os.close, reader)
-    return reader, ours.enter_context(os.fdopen(writer, "wb", buffering=0))
 
 
 def _boot(descriptor: int, inherited: list[int]) -> subprocess.Popen[bytes]:

@@ -14,7 +14,8 @@ from pathlib import Path
 from rootmesh.errors import InputError
 
 RUNS = Path("runs")
-OUTPUTS = ("result.json", "agents.npz", "trace.csv", "report.html", "model.npz", "comparison.csv")
+REPORT = "report.html"
+OUTPUTS = ("result.json", "agents.npz", "trace.csv", REPORT, "model.npz", "comparison.csv")
 STATE = "state"
 """The subfolder for checkpoints."""
 
@@ -26,18 +27,15 @@ def claim(out: str | Path | None, label: str, continuing: bool = False) -> Itera
         folder = _new_folder(label) if out is None else Path(out)
         made = out is None or not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
-        lock = os.open(folder, os.O_RDONLY)
     except OSError as error:
         raise InputError(f"Cannot make the folder {error.filename}: {error.strerror}.") from error
-    try:
+    if not os.access(folder, os.R_OK | os.W_OK):
+        raise InputError(f"Cannot write in {folder}. Choose another --out.")
+    with _locked(folder) as ours:
+        if not ours:
+            raise InputError(f"Another run is using {folder}. Choose another --out.")
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another run is using {folder}. Choose another --out.") from None
-        if not os.access(folder, os.W_OK):
-            raise InputError(f"Cannot write in {folder}. Choose another --out.")
-        try:
-            _require_fit(folder, continuing)
+            _require_usable(folder, continuing)
             yield folder
             if is_finished(folder):
                 shutil.rmtree(folder / STATE, ignore_errors=True)
@@ -45,11 +43,9 @@ def claim(out: str | Path | None, label: str, continuing: bool = False) -> Itera
             with suppress(OSError):
                 if made:
                     folder.rmdir()
-    finally:
-        os.close(lock)
 
 
-def _require_fit(folder: Path, continuing: bool) -> None:
+def _require_usable(folder: Path, continuing: bool) -> None:
     if is_finished(folder):
         remedy = "There is nothing to resume." if continuing else "Choose another --out."
         raise InputError(f"{folder} already holds a run, which has finished. {remedy}")
@@ -73,23 +69,27 @@ def was_killed(folder: Path) -> bool:
     return (folder / STATE).is_dir() and not (folder / "result.json").exists()
 
 
-def unfinished(label: str) -> list[Path]:
+def unfinished(label: str) -> Iterator[Path]:
     """The folders under runs/ with a run of this name that could go on, the latest first."""
     states = RUNS.glob(f"{glob.escape(label)}-*/{STATE}")
-    latest_first = sorted(states, key=lambda state: -state.stat().st_mtime)
-    folders = (state.parent for state in latest_first)
-    return [folder for folder in folders if not is_finished(folder) and not _in_use(folder)]
+    for state in sorted(states, key=lambda state: -state.stat().st_mtime):
+        with _locked(state.parent) as free:
+            resumable = free and not is_finished(state.parent)
+        if resumable:
+            yield state.parent
 
 
-def _in_use(folder: Path) -> bool:
-    lock = os.open(folder, os.O_RDONLY)
+@contextmanager
+def _locked(folder: Path) -> Iterator[bool]:
+    """Lock the folder for the block. Gives False if another run has the lock."""
+    lock, ours = os.open(folder, os.O_RDONLY), False
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            ours = True
+        yield ours
     finally:
         os.close(lock)
-    return False
 
 
 def _new_folder(label: str) -> Path:

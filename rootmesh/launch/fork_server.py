@@ -7,10 +7,10 @@ unguarded script again, and its forked children end without flushing the files o
 
 import gc
 import os
+import pickle
 import signal
 import socket
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
@@ -22,13 +22,13 @@ _POLL_SECONDS = 0.02
 _LONGEST_REASON = 1 << 16
 
 _Nodes = dict[int, tuple[int, socket.socket]]
-"""By process id, a node's rank and our end of its lifeline. It exits when that is closed."""
+"""By process id, a node's rank and our end of a socket pair. It exits when that is closed."""
 
 
 class Request(NamedTuple):
     rank: int
-    briefing: bytes
-    """Pickled, so that this process can do without the node's code."""
+    main: bytes
+    """The node's main function, pickled so that this process need not import its code."""
     stdin: int | None
     """A descriptor that this process has inherited."""
 
@@ -41,7 +41,7 @@ class Death(NamedTuple):
 
 
 def main(descriptor: int, preload: bool) -> int:
-    """Serve until the launcher hangs up. Only a forked node returns, with its exit code."""
+    """Serve until the launcher disconnects. Only a forked node returns, with its exit code."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # While it is ignored, exit codes are lost.
     launcher = Connection(descriptor)
     nodes: _Nodes = {}
@@ -60,27 +60,28 @@ def main(descriptor: int, preload: bool) -> int:
         _end(nodes)
         os._exit(0)
     launcher.close()
-    from rootmesh.launch import child
-
-    request, lifeline = forked
-    return child.main(scenario, request.briefing, request.stdin, lifeline)
+    request, parent = forked
+    if request.stdin is not None:
+        os.dup2(request.stdin, 0)
+        os.close(request.stdin)
+    return int(pickle.loads(request.main)(scenario, parent))
 
 
 def _fork(
     requests: list[Request], nodes: _Nodes, launcher: Connection
 ) -> tuple[Request, socket.socket] | None:
-    """In each new node, this gives its request and its end of the lifeline."""
+    """Gives None in this process. In each new node, it gives its request and its socket."""
     while requests:
         request = requests.pop(0)
-        lifeline, far_end = socket.socketpair()
+        channel, far_end = socket.socketpair()
         try:
             pid = os.fork()
         except OSError as error:
             launcher.send(Death(request.rank, 3, f"It could not be started: {error.strerror}."))
         else:
-            nodes[pid] = request.rank, lifeline
+            nodes[pid] = request.rank, channel
             if pid == 0:
-                _close_lifelines(nodes)
+                _close_channels(nodes)
                 _close_inputs(requests)
                 return request, far_end
         far_end.close()
@@ -88,12 +89,12 @@ def _fork(
     return None
 
 
-def _close_lifelines(nodes: _Nodes) -> None:
-    for _, lifeline in nodes.values():
-        lifeline.close()
+def _close_channels(nodes: _Nodes) -> None:
+    for _, channel in nodes.values():
+        channel.close()
 
 
-def _close_inputs(requests: Iterable[Request]) -> None:
+def _close_inputs(requests: list[Request]) -> None:
     for request in requests:
         if request.stdin is not None:
             os.close(request.stdin)
@@ -103,15 +104,15 @@ def _reap(nodes: _Nodes) -> Death | None:
     pid, status = os.waitpid(-1, os.WNOHANG) if nodes else (0, 0)
     if pid not in nodes:
         return None
-    (rank, lifeline), reason = nodes.pop(pid), b""
-    with suppress(OSError), lifeline:
-        reason = lifeline.recv(_LONGEST_REASON, socket.MSG_DONTWAIT)
+    (rank, channel), reason = nodes.pop(pid), b""
+    with suppress(OSError), channel:
+        reason = channel.recv(_LONGEST_REASON, socket.MSG_DONTWAIT)
     return Death(rank, os.waitstatus_to_exitcode(status), reason.decode(errors="replace"))
 
 
 def _end(nodes: _Nodes) -> None:
     """Only a node that is frozen, or holds Python's global lock, has to be killed."""
-    _close_lifelines(nodes)
+    _close_channels(nodes)
     until = time.monotonic() + GRACE
     while nodes and time.monotonic() < until:
         if not _reap(nodes):

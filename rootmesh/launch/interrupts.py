@@ -1,4 +1,4 @@
-"""Ctrl-C ends a run gently, so that its results so far are kept."""
+"""Ctrl-C ends a run cleanly, so that its results so far are kept."""
 
 import signal
 import threading

@@ -5,6 +5,7 @@ import shutil
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -24,7 +25,6 @@ from rootmesh.data.networks.network import Network
 from rootmesh.errors import InputError
 from rootmesh.launch import children, folders
 from rootmesh.launch.interrupts import stopping_on_signals
-from rootmesh.launch.split_input import sharing_input
 from rootmesh.node.daemon import Setup
 from rootmesh.node.options import Options
 from rootmesh.schema.scenario import DataSettings, Scenario
@@ -62,10 +62,11 @@ def run_locally(
         raise InputError("To resume a run, name its folder with `out`.")
     else:
         checkpoints = stored_run(scenario, network, processes, state)
-    launch = _Launch(scenario, network, checkpoints, state, watch, deliver)
-    with stopping_on_signals(launch.stopping.set):
+    hooks, abandoned = Hooks(say, watch, deliver), threading.Event()
+    run = partial(_run, scenario, network, checkpoints, state, hooks, abandoned)
+    with stopping_on_signals(hooks.stopping.set):
         try:
-            return _outside_running_loop(launch.run, launch.abandoned.set)
+            return _outside_running_loop(run, abandoned.set)
         finally:
             # Without the coordinator's checkpoint, the nodes' folders would only be in the way.
             if state is not None and not any((state / name).exists() for name in FILES):
@@ -87,66 +88,54 @@ def _outside_running_loop(run: Callable[[], Result], abandon: Callable[[], None]
     return run()
 
 
-class _Launch:
-    def __init__(
-        self,
-        scenario: Scenario,
-        network: Network,
-        checkpoints: Checkpoints,
-        state: Path | None,
-        watch: Watch | None,
-        deliver: Callable[[Result], None],
-    ) -> None:
-        self._scenario, self._network, self._checkpoints = scenario, network, checkpoints
-        self._state, self._watch, self._deliver = state, watch, deliver
-        self.stopping, self.abandoned = threading.Event(), threading.Event()
-        self._spans = share_out(len(network.names), checkpoints.charter.ranks)
-        self._setups: dict[int, Setup] = {}
-        self._restarts_left: list[int] = []
+def _run(
+    scenario: Scenario,
+    network: Network,
+    checkpoints: Checkpoints,
+    state: Path | None,
+    hooks: Hooks,
+    abandoned: threading.Event,
+) -> Result:
+    """Start the nodes and coordinate them. A node that dies is started again."""
+    ranks, key = checkpoints.charter.ranks, Key()
+    piped = isinstance(scenario.problem, DataSettings) and scenario.problem.piped
+    reserve_descriptors((1 + 2 * piped) * ranks, f"{ranks:,} node processes")
+    pickled, spans = _pickled(scenario, piped), share_out(len(network.names), ranks)
+    # A new node could not read again what has gone through the pipe.
+    restarts_left = [0 if piped else _RESTARTS] * ranks
 
-    def run(self) -> Result:
-        scenario, ranks, key = self._scenario, self._checkpoints.charter.ranks, Key()
-        piped = isinstance(scenario.problem, DataSettings) and scenario.problem.piped
-        reserve_descriptors((1 + 2 * piped) * ranks, f"{ranks:,} node processes")
-        pickled = _pickled(scenario, piped)
-        with Sockets(key) as sockets:
-            router = sockets.router()
-            address = listen(router, _LOOPBACK)
-            self._setups = {rank: self._setup(rank, address, key) for rank in range(ranks)}
-            # A new node could not read again what has gone through the pipe.
-            self._restarts_left = [0 if piped else _RESTARTS] * ranks
-            with children.started(pickled, self._setups, piped) as (nodes, pipes):
-                tend = partial(self._tend, nodes)
-                hooks = Hooks(say, self._watch, self._deliver, tend, self.stopping)
-                parts = (self._network, self._checkpoints, Rules(own_nodes=True), router)
-                with sharing_input(pipes):
-                    return serve(scenario, *parts, self._state, hooks)
-
-    def _setup(self, rank: int, coordinator: Address, key: Key) -> Setup:
-        state, agent = self._state, self._network.names[self._spans[rank].start]
-        options = Options(coordinator, agent, keeps_state=state is not None, launched=True)
+    def new_setup(rank: int) -> Setup:
+        agent = network.names[spans[rank].start]
+        options = Options(address, agent, keeps_state=state is not None, launched=True)
         return Setup(options, key, state and state.absolute() / f"node-{rank}", _LOOPBACK)
 
-    def _tend(self, nodes: children.Children, coordinator: Coordinator) -> None:
-        if self.abandoned.is_set():
+    def supervise(coordinator: Coordinator) -> None:
+        if abandoned.is_set():
             raise KeyboardInterrupt
         for death in nodes.deaths():
-            rank, setup = death.rank, self._setups[death.rank]
-            how = f"has ended with {children.how(death.code)}"
-            unasked = not (death.reason or coordinator.over or self.stopping.is_set())
-            if not (unasked and self._restarts_left[rank]):
-                coordinator.give_up(setup.identity, rank, how, children.cause_of(death))
+            rank, how = death.rank, f"has ended with {children.how(death.code)}"
+            unexpected = not (death.reason or coordinator.over or hooks.stopping.is_set())
+            if unexpected and restarts_left[rank]:
+                restarts_left[rank] -= 1
+                coordinator.await_restart(setups[rank].identity, how)
+                setups[rank] = new_setup(rank)
+                nodes.start({rank: setups[rank]})
             else:
-                self._restarts_left[rank] -= 1
-                coordinator.await_restart(setup.identity, how)
-                self._setups[rank] = self._setup(rank, setup.options.coordinator, setup.key)
-                nodes.start({rank: self._setups[rank]})
+                coordinator.give_up(setups[rank].identity, rank, how, children.cause_of(death))
+
+    with Sockets(key) as sockets:
+        router = sockets.router()
+        address = listen(router, _LOOPBACK)
+        setups = {rank: new_setup(rank) for rank in range(ranks)}
+        with children.started(pickled, setups, piped) as nodes:
+            rules, supervised = Rules(own_nodes=True), replace(hooks, tend=supervise)
+            return serve(scenario, network, checkpoints, rules, router, state, supervised)
 
 
 def _pickled(scenario: Scenario, piped: bool) -> bytes:
     """The scenario for the nodes. They get their links from the coordinator, so need no graph."""
     problem = scenario.problem
-    if piped:  # As a named stream it is dealt among all agents, just as the simulator deals it.
+    if piped:  # As a named stream it is split among all agents, just as the simulator splits it.
         problem = structs.replace(problem, data="/dev/stdin", follow=True)
     network = structs.replace(scenario.network, file=None)
     try:

@@ -30,7 +30,7 @@ def sharing_input(pipes: Sequence[IO[bytes]]) -> Iterator[None]:
 
 
 def _copy(pipes: Sequence[IO[bytes]], done: threading.Event) -> None:
-    """Read on whenever some child has had everything, so that none starves behind a full one."""
+    """Read more whenever a child has no backlog, so that one full pipe holds up no other."""
     backlogs = {pipe: deque[bytes]() for pipe in pipes}
     try:
         source, ended = sys.stdin.fileno(), False

@@ -1,6 +1,11 @@
 """A run in pictures."""
 
 import logging
+from importlib.resources import files
+
+
+def asset(name: str) -> str:
+    return files(__name__).joinpath(name).read_text(encoding="utf-8")
 
 
 def _is_not_about_caches(record: logging.LogRecord) -> bool:

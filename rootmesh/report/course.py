@@ -14,7 +14,9 @@ from rootmesh.report.timeline import marks_key, over_slots
 from rootmesh.text import size
 
 _LINEAR_REACH = 1e6
+"""A diverged run that passes this size gets a logarithmic axis."""
 _ROUNDING = 1e-9
+"""A first disagreement below this share of the second is only rounding."""
 _DOTTED_ROWS = 12
 """A trace this short shows its points, since a line through one point cannot be seen."""
 
@@ -64,7 +66,7 @@ def _estimates(result: Result) -> Plot:
     for coordinate, course, colour in zip(shown, courses, style.COLOURS, strict=False):
         _line(axes, result, course, colour, _coordinate_name(result, coordinate))
         if result.solution is not None:
-            axes.axhline(result.solution[coordinate], color=colour, lw=0.8, linestyle=(0, (5, 4)))
+            axes.axhline(result.solution[coordinate], color=colour, lw=0.8, linestyle=style.DASHED)
     style.legend(axes, 4)
     dimension = len(result.estimate)
     caption = f"{len(shown)} of {dimension:,} coordinates. " if len(shown) < dimension else ""
@@ -100,7 +102,7 @@ def _error(result: Result) -> Plot:
     style.log_axis(axes, [*errors, allowed or math.nan, result.error or math.nan])
     _line(axes, result, errors, style.BLUE, "typical agent (RMS)" if allowed else None)
     if allowed:
-        axes.axhline(allowed, color=style.GREEN, lw=1, linestyle=(0, (5, 4)), label="allowed")
+        axes.axhline(allowed, color=style.GREEN, lw=1, linestyle=style.DASHED, label="allowed")
     if result.error:
         farthest = style.positive(result.error)
         name = "farthest agent at the end"

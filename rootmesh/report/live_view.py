@@ -1,11 +1,10 @@
 """What the live page shows.
 
-The coordinator's thread only leaves a frame of references here. The work of describing it falls
-to the server's threads, and only while someone is looking.
+The coordinator's thread only stores references to its state here. The server's threads turn them
+into JSON, and only when a browser asks.
 """
 
 import copy
-import json
 import threading
 import time
 from collections import deque
@@ -24,10 +23,10 @@ from rootmesh.control.progress import Progress
 from rootmesh.control.review import Review
 from rootmesh.control.snapshot import Snapshot
 from rootmesh.data.networks.network import Network
-from rootmesh.launch.saving import plain
 from rootmesh.report import placing
 from rootmesh.report.summary import run_title
 from rootmesh.schema.scenario import Scenario
+from rootmesh.storage.plain import as_json
 from rootmesh.text import distinctive, printable, size
 
 _STATES = ("up", "crashed", "awaited", "late", "gone")
@@ -37,7 +36,7 @@ _SAMPLE_SECONDS = 0.25
 _FRESH_SECONDS = 0.2
 _COST_FACTOR = 10
 """A description is kept this many times as long as it took, so browsers cannot slow the run."""
-_FAREWELL_SECONDS = 1.5
+_SHUTDOWN_SECONDS = 1.5
 _MOST_TILES = 120
 _MOST_STRETCHES = 12
 _STRIP_CELLS = 400
@@ -45,7 +44,7 @@ _MOST_COORDINATES = 8
 _MOST_LINKS_LISTED = 8
 
 
-class _Frame(NamedTuple):
+class _Capture(NamedTuple):
     time: float
     scenario: Scenario
     network: Network
@@ -57,7 +56,7 @@ class _Frame(NamedTuple):
 
 class LiveView:
     def __init__(self) -> None:
-        self._frame: _Frame | None = None
+        self._capture: _Capture | None = None
         self._samples: deque[tuple[float, int]] = deque(maxlen=_RATE_SAMPLES)
         self._rate: float | None = None
         self._ending: str | None = None
@@ -78,13 +77,15 @@ class LiveView:
             then, slot = self._samples[0]
             self._rate = (progress.slot - slot) / (now - then) if now > then else None
         run = conductor.scenario, conductor.network, conductor.ranks
-        self._frame = _Frame(now, *run, tuple(snapshot.states), progress, conductor.monitor.latest)
+        self._capture = _Capture(
+            now, *run, tuple(snapshot.states), progress, conductor.monitor.latest
+        )
 
     def end(self, ending: str) -> None:
-        """Give a browser that is looking the time to learn that the run is over."""
+        """Give a browser that is polling the time to learn that the run is over."""
         self._ending = ending
-        if time.monotonic() - self._polled_at < _FAREWELL_SECONDS:
-            self._ending_read.wait(_FAREWELL_SECONDS)
+        if time.monotonic() - self._polled_at < _SHUTDOWN_SECONDS:
+            self._ending_read.wait(_SHUTDOWN_SECONDS)
 
     @contextmanager
     def reading(self, polling: bool) -> Iterator[bytes]:
@@ -94,7 +95,7 @@ class LiveView:
             if polling:
                 self._polled_at = began
             if began >= self._stale_at or ending:
-                self._state = json.dumps(plain(self._described(ending))).encode()
+                self._state = as_json(self._described(ending))
                 cost = time.monotonic() - began
                 self._stale_at = began + max(_FRESH_SECONDS, _COST_FACTOR * cost)
             state = self._state
@@ -103,15 +104,15 @@ class LiveView:
             self._ending_read.set()
 
     def _described(self, ending: str | None) -> Record:
-        if (frame := self._frame) is None:
+        if (capture := self._capture) is None:
             return {"stage": ending or "starting"}
-        scenario, progress, names = frame.scenario, frame.progress, frame.network.names
+        scenario, progress, names = capture.scenario, capture.progress, capture.network.names
         algorithm, traffic = catalogue.algorithm_name(scenario), progress.traffic
-        states = _agent_states(frame)
+        states = _agent_states(capture)
         return {
-            "stage": ending or ("waiting" if "awaited" in frame.states else "running"),
+            "stage": ending or ("waiting" if "awaited" in capture.states else "running"),
             "title": run_title(scenario.kind, algorithm, len(names), scenario.network.kind),
-            "age": time.monotonic() - frame.time,
+            "age": time.monotonic() - capture.time,
             "slot": progress.slot,
             "slots": scenario.slots,
             "rate": self._rate,
@@ -120,27 +121,22 @@ class LiveView:
             "lost": traffic.lost + traffic.lost_in_epoch,
             "agents": _agents(names, states),
             "course": None if progress.trace is None else _course(progress.trace),
-            "reviewed": frame.review is not None,
-            "links": self._links(frame, states),
+            "reviewed": capture.review is not None,
+            "links": self._links(capture, states),
         }
 
-    def _links(self, frame: _Frame, states: Ints) -> Record | None:
-        links, names = links_of(frame.network, frame.progress, frame.review), frame.network.names
+    def _links(self, capture: _Capture, states: Ints) -> Record | None:
+        links, names = (
+            links_of(capture.network, capture.progress, capture.review),
+            capture.network.names,
+        )
         if links is None:
             return None
-        troubled = links.worst_first()
-        worst = (column[troubled[:_MOST_LINKS_LISTED]].tolist() for column in links)
-        described: Record = {
-            "count": len(links.loss),
-            "troubled": len(troubled),
-            "worst": [
-                (printable(f"{names[sender]} → {names[receiver]}"), loss, retired)
-                for sender, receiver, loss, retired in zip(*worst, strict=True)
-            ],
-        }
+        troubled, worst = placing.worst_links(links, names, _MOST_LINKS_LISTED)
+        described: Record = {"count": len(links.loss), "troubled": troubled, "worst": worst}
         if len(links.loss) <= placing.MOST_LINES:
             if self._places is None:
-                kind, positions = frame.scenario.network.kind, frame.network.positions
+                kind, positions = capture.scenario.network.kind, capture.network.positions
                 self._places = placing.places(kind, len(names), links, positions).round(3)
             described["map"] = {
                 "names": [printable(name) for name in distinctive(names)],
@@ -154,11 +150,11 @@ class LiveView:
         return described
 
 
-def _agent_states(frame: _Frame) -> Ints:
-    """Each agent's place in `_STATES`. A node's trouble hides a crash that was only planned."""
-    of_ranks = [_STATES.index(state) for state in frame.states]
-    states = np.repeat(of_ranks, [len(rank) for rank in frame.ranks])
-    down = frame.progress.membership.down
+def _agent_states(capture: _Capture) -> Ints:
+    """Each agent's place in `_STATES`. A planned crash shows only if the agent's node is up."""
+    of_ranks = [_STATES.index(state) for state in capture.states]
+    states = np.repeat(of_ranks, [len(rank) for rank in capture.ranks])
+    down = capture.progress.membership.down
     states[down[states[down] == _STATES.index("up")]] = _STATES.index("crashed")
     return states
 

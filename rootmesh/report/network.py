@@ -21,6 +21,8 @@ _ROOM_FOR_A_NAME = 0.25
 _MOST_ARROWS = 200
 _MOST_CELLS = 125
 _MOST_BARS = 14
+_FARTHEST_LIMIT = 10
+"""A limit further out than this multiple of the distances would squeeze them into one bar."""
 
 
 def plots(result: Result) -> Iterator[Plot]:
@@ -33,8 +35,6 @@ def plots(result: Result) -> Iterator[Plot]:
 
 
 def _absent(result: Result) -> Bools:
-    if not result.absent:
-        return np.zeros(len(result.names), bool)
     absent = set(result.absent)
     return np.array([name in absent for name in result.names])
 
@@ -54,7 +54,7 @@ def _map(result: Result, links: Links) -> Plot:
     )
     _draw_links(axes, links, points, two_way)
     _draw_agents(axes, result, points)
-    _key(figure, axes)
+    _side_legend(figure, axes)
     caption = "Each half of a line shows the loss of the messages sent to the agent at that end."
     if not two_way.all():
         caption += " One-way links have one colour."
@@ -111,7 +111,7 @@ def _closest(points: Floats) -> float:
     return float(np.hypot(*(points[first] - points[second]).T).min())
 
 
-def _key(figure: Figure, axes: Axes) -> None:
+def _side_legend(figure: Figure, axes: Axes) -> None:
     key = figure.legend(
         *axes.get_legend_handles_labels(),
         loc="center left",
@@ -152,7 +152,7 @@ def _matrix(result: Result, links: Links) -> Plot:
             axes.plot([], [], color=colour, label=name)
     if len(absent := np.flatnonzero(_absent(result)) + 0.5):
         axes.plot(absent, absent, "X", color=style.INK, ms=5, label="absent")
-    _key(figure, axes)
+    _side_legend(figure, axes)
     each = "a link" if group == 1 else f"the links between two groups of {group} agents"
     caption = f"{len(cells):,} links are too many for lines. A cell is {each}; white is none."
     return Plot("network", "Network", figure, caption)
@@ -165,12 +165,9 @@ def _agents(result: Result) -> Plot:
     if len(present) <= _MOST_BARS:
         names = distinctive([result.names[agent] for agent in present.tolist()])
         names = [style.label(name, 18) for name in names]
-        figure, axes = style.new_figure(left=max(0.13, 0.04 + 0.015 * max(map(len, names))))
+        figure, axes = style.bar_figure(names, "agent", short=5)
         axes.barh(range(len(names)), distances, 0.6, color=style.BLUE)
-        axes.set_yticks(range(len(names)), names, color=style.INK)
         axes.invert_yaxis()
-        axes.grid(False, axis="y")
-        axes.set_ylabel("agent" if max(map(len, names)) <= 5 else "")
     else:
         figure, axes = style.new_figure()
         known = distances[~np.isnan(distances)]
@@ -184,9 +181,8 @@ def _agents(result: Result) -> Plot:
     caption += (
         f"The farthest is agent {result.names[present[farthest]]}, at {distances[farthest]:.2g}"
     )
-    # A limit far beyond all agents would squeeze them into one bar.
-    if allowed and allowed < 10 * distances[farthest]:
-        axes.axvline(allowed, color=style.GREEN, lw=1, linestyle=(0, (5, 4)), label="allowed")
+    if allowed and allowed < _FARTHEST_LIMIT * distances[farthest]:
+        axes.axvline(allowed, color=style.GREEN, lw=1, linestyle=style.DASHED, label="allowed")
         style.legend(axes)
     caption += f"; {allowed:.2g} is allowed." if allowed else "."
     axes.set_xlim(left=0)

@@ -5,13 +5,13 @@ import io
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from importlib.resources import files
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+import matplotlib
+from matplotlib.figure import Figure
+
+from rootmesh.report import asset
 from rootmesh.text import printable
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _NUMBER = re.compile(r"[-+−]?[\d.,]+(e[-+]?\d+)?%?")
@@ -51,7 +51,7 @@ def fragment(title: str, sections: Sequence[Section]) -> str:
     )
 
 
-def figure_section(title: str, figure: "Figure", caption: str = "") -> Section:
+def figure_section(title: str, figure: Figure, caption: str = "") -> Section:
     return Section(title, _svg(figure, title) + _caption(caption))
 
 
@@ -96,17 +96,11 @@ def escaped(text: str) -> str:
     return html.escape(printable(text))
 
 
-def asset(name: str) -> str:
-    return files("rootmesh.report").joinpath(name).read_text(encoding="utf-8")
-
-
 def _caption(text: str) -> str:
     return f'<p class="caption">{escaped(text)}</p>' if text else ""
 
 
-def _svg(figure: "Figure", title: str) -> str:
-    import matplotlib
-
+def _svg(figure: Figure, title: str) -> str:
     buffer = io.StringIO()
     # Text stays text: it is smaller, and the browser has the letters that Matplotlib's font lacks.
     settings = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "rootmesh"})
@@ -122,6 +116,6 @@ def _svg(figure: "Figure", title: str) -> str:
 
 
 def _shortened(tag: str) -> str:
-    """A shape without its made-up name, its fonts, and the digits that no screen can show."""
+    """An SVG tag without its generated id, its fonts, and the digits that no screen can show."""
     tag = re.sub(r'(?<=^<g) id="[^"]*"| font-family:[^;"]*;?', "", tag)
     return re.sub(r"(\.\d\d)\d+", r"\1", re.sub(r"\s+", " ", tag))

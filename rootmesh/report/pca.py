@@ -26,17 +26,14 @@ def _loadings(details: Record) -> Plot:
     loadings = components[:_MOST_COMPONENTS]
     shown = np.sort(np.argsort(-np.abs(loadings).max(axis=0), kind="stable")[:_MOST_COLUMNS])
     names = [style.label(columns[column], 22) for column in shown]
-    figure, axes = style.new_figure(left=max(0.13, 0.04 + 0.015 * max(map(len, names))))
+    figure, axes = style.bar_figure(names, "column", short=3)
     height = 0.75 / len(loadings)
     for number, component in enumerate(loadings):
         places = np.arange(len(shown)) + (number - (len(loadings) - 1) / 2) * height
         name = f"PC{number + 1}, {details['explained_variance_ratio'][number]:.0%}"
         axes.barh(places, component[shown], height, label=name)
     axes.axvline(0, color=style.GREY, linewidth=0.8)
-    axes.set_yticks(range(len(shown)), names, color=style.INK)
     axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="loading")
-    axes.set_ylabel("column" if max(map(len, names)) <= 3 else "")
-    axes.grid(False, axis="y")
     style.legend(axes)
     caption = "How much each column counts in a component. Bars on one side rise and fall together."
     if len(shown) < len(columns):

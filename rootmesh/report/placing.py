@@ -1,12 +1,15 @@
-"""Where a small network's agents go and what colour its links get, in report and live page."""
+"""How report and live page show a network: its layout, its links' colours and its worst links."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from rootmesh.arrays import Bools, Floats, Ints
 from rootmesh.control.result import Links
+from rootmesh.text import printable
 
 MOST_LINES = 3000
-"""More links than this are a blot."""
+"""With more links than this, their lines cannot be told apart."""
 
 _LOSS_EDGES = (0.01, 0.1, 0.3, 0.6)
 GRADES = {
@@ -25,6 +28,18 @@ _ROUNDS = 60
 def grades(loss: Floats, retired: Bools) -> Ints:
     """Each link's place in `GRADES`."""
     return np.where(retired, len(GRADES) - 1, np.digitize(loss, _LOSS_EDGES))
+
+
+def worst_links(
+    links: Links, names: Sequence[str], most: int
+) -> tuple[int, list[tuple[str, float, bool]]]:
+    """How many links lost messages, and the worst as (name, loss, whether retired)."""
+    troubled = links.worst_first()
+    columns = (column[troubled[:most]].tolist() for column in links)
+    return len(troubled), [
+        (printable(f"{names[sender]} → {names[receiver]}"), loss, retired)
+        for sender, receiver, loss, retired in zip(*columns, strict=True)
+    ]
 
 
 def places(kind: str, agents: int, links: Links, positions: Floats | None) -> Floats:

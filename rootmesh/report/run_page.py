@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from rootmesh.arrays import Record
 from rootmesh.control.result import Result
-from rootmesh.report import course, network, page, pca, regression, summary, timeline
+from rootmesh.report import course, network, page, pca, placing, regression, summary, timeline
 from rootmesh.report.page import Section, Tone
 from rootmesh.report.style import Plot
 
@@ -59,19 +59,17 @@ def _opening(result: Result) -> Iterator[Section]:
 
 
 def _worst_links(result: Result) -> Iterator[Section]:
-    links, names = result.links, result.names
-    if links is None or not (troubled := links.worst_first()).size:
+    if (links := result.links) is None:
         return
+    troubled, worst = placing.worst_links(links, result.names, _MOST_LINKS_LISTED)
     rows = [
-        (
-            f"{names[links.senders[link]]} → {names[links.receivers[link]]}",
-            "retired" if links.retired[link] else "in use",
-            f"{links.loss[link]:.1%}",
-        )
-        for link in troubled[:_MOST_LINKS_LISTED].tolist()
+        (name, "retired" if retired else "in use", f"{loss:.1%}") for name, loss, retired in worst
     ]
-    caption = f"{len(troubled):,} of {len(links.loss):,} links lost messages."
-    yield page.table_section("Worst links", ("Link", "At the end", "Lost"), rows, caption, False)
+    caption = f"{troubled:,} of {len(links.loss):,} links lost messages."
+    if troubled:
+        yield page.table_section(
+            "Worst links", ("Link", "At the end", "Lost"), rows, caption, False
+        )
 
 
 def _listed(settings: Record) -> Iterator[tuple[str, str]]:

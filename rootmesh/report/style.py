@@ -21,6 +21,7 @@ COLOURS = ("#1f6fb2", "#e07b00", "#1b9467", "#b8479b", "#56b4e9", "#8a6d1f", "#6
 BLUE, ORANGE, GREEN, RED = COLOURS[0], COLOURS[1], COLOURS[2], COLOURS[7]
 INK, GREY, FAINT = "#1d2733", "#66717e", "#e6e9ed"
 TEXT_SIZE = 9
+DASHED = (0, (5, 4))
 
 _LARGEST = 1e250
 """Past this, an axis's own arithmetic overflows."""
@@ -52,6 +53,16 @@ def new_figure(left: float = 0.13) -> tuple[Figure, Axes]:
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.xaxis.set_label_coords(0.5, -0.11)
     axes.yaxis.set_label_coords(0.035, 0.52, figure.transFigure)
+    return figure, axes
+
+
+def bar_figure(names: list[str], what: str, short: int) -> tuple[Figure, Axes]:
+    """A figure with a row for each name. Short names get `what` as the title of their axis."""
+    longest = max(map(len, names))
+    figure, axes = new_figure(left=max(0.13, 0.04 + 0.015 * longest))
+    axes.set_yticks(range(len(names)), names, color=INK)
+    axes.set_ylabel(what if longest <= short else "")
+    axes.grid(False, axis="y")
     return figure, axes
 
 
@@ -127,7 +138,7 @@ def count_ticks(axes: Axes) -> None:
 
 
 def plain_numbers(axis: Axis) -> None:
-    """Each tick gives its whole value, with no factor in the corner to overlook."""
+    """Each tick gives its whole value, with no common factor beside the axis."""
     axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
 
 

@@ -32,8 +32,8 @@ _EVENTS = {
 }
 
 
-class _Spell(NamedTuple):
-    """A fault of the scenario, as far as the run got."""
+class _Span(NamedTuple):
+    """The slots in which one of the scenario's faults applied."""
 
     kind: str
     text: str
@@ -42,23 +42,23 @@ class _Spell(NamedTuple):
 
 
 def over_slots(result: Result, what: str, linear: bool = False) -> tuple[Figure, Axes]:
-    """A figure of `what` over the run, with passing faults shaded and truncations marked."""
+    """A figure of `what` over the run, with temporary faults shaded and truncations marked."""
     figure, axes = style.new_figure()
     axes.set_ylabel(what)
     _slot_axis(axes, result, linear)
-    across, passing = axes.get_xaxis_transform(), _passing(result)
-    for spell in passing[:_MOST_SHADED]:
-        colour = _FAULT_COLOURS[spell.kind]
-        axes.axvspan(spell.start, spell.end, color=colour, alpha=0.11, linewidth=0)
+    across, temporary = axes.get_xaxis_transform(), _temporary(result)
+    for span in temporary[:_MOST_SHADED]:
+        colour = _FAULT_COLOURS[span.kind]
+        axes.axvspan(span.start, span.end, color=colour, alpha=0.11, linewidth=0)
     for slot in _departures(result)[:_MOST_SHADED]:
         axes.axvline(slot, color=style.RED, linewidth=1, linestyle=":")
     free_from = 0.0
-    for spell in passing[:_MOST_SHADED]:
-        if spell.start >= free_from:
-            colour = _FAULT_COLOURS[spell.kind]
-            place = min(spell.start + 0.005 * result.slots, 0.88 * result.slots)
-            axes.text(place, 0.99, spell.kind, transform=across, va="top", size=8, color=colour)
-            free_from = place + 0.016 * len(spell.kind) * result.slots
+    for span in temporary[:_MOST_SHADED]:
+        if span.start >= free_from:
+            colour = _FAULT_COLOURS[span.kind]
+            place = min(span.start + 0.005 * result.slots, 0.88 * result.slots)
+            axes.text(place, 0.99, span.kind, transform=across, va="top", size=8, color=colour)
+            free_from = place + 0.016 * len(span.kind) * result.slots
     if len(slots := _truncation_slots(result)):
         axes.plot(slots, 0 * slots, "^", transform=across, color=style.INK, ms=3.5, clip_on=False)
     return figure, axes
@@ -67,7 +67,7 @@ def over_slots(result: Result, what: str, linear: bool = False) -> tuple[Figure,
 def marks_key(result: Result) -> str:
     """What the marks of `over_slots` mean, for a caption."""
     shown = {
-        " Shading marks faults.": _passing(result),
+        " Shading marks faults.": _temporary(result),
         " Dotted lines mark where agents left.": _departures(result),
         " Triangles mark truncations.": len(_truncation_slots(result)),
     }
@@ -75,21 +75,21 @@ def marks_key(result: Result) -> str:
 
 
 def plots(result: Result) -> Iterator[Plot]:
-    spells = _spells(result)
-    if not spells and not result.events:
+    spans = _spans(result)
+    if not spans and not result.events:
         return
-    lanes: dict[str, list[_Spell]] = {}
-    for spell in spells:
+    lanes: dict[str, list[_Span]] = {}
+    for span in spans:
         # The same text twice shares a lane, and so do all of a kind where there are many.
-        name = spell.text if len(spells) <= _MOST_FAULT_LANES else spell.kind
-        lanes.setdefault(name, []).append(spell)
+        name = span.text if len(spans) <= _MOST_FAULT_LANES else span.kind
+        lanes.setdefault(name, []).append(span)
     moments = {text: (_slots_of(result, kind), hue) for kind, (text, hue) in _EVENTS.items()}
     moments["truncations"] = (_truncation_slots(result).astype(int).tolist(), style.INK)
     moments = {text: moment for text, moment in moments.items() if moment[0]}
     figure, axes = style.new_figure(left=0.34)
     _slot_axis(axes, result, linear=False)
     for lane, members in enumerate(lanes.values()):
-        bars = [(spell.start, spell.end - spell.start) for spell in members]
+        bars = [(span.start, span.end - span.start) for span in members]
         axes.broken_barh(bars, (lane - 0.25, 0.5), color=_FAULT_COLOURS[members[0].kind])
     for lane, (slots, colour) in enumerate(moments.values(), len(lanes)):
         axes.plot(slots, [lane] * len(slots), "o", color=colour, markersize=4.5, clip_on=False)
@@ -102,8 +102,8 @@ def plots(result: Result) -> Iterator[Plot]:
 
 
 def _slot_axis(axes: Axes, result: Result, linear: bool) -> None:
-    """Most of an undisturbed run's movement is at its start, which a logarithmic axis opens up."""
-    disturbed = _passing(result) or any(event.slot for event in result.events)
+    """An undisturbed run moves most at its start, so a long one gets a logarithmic axis."""
+    disturbed = _temporary(result) or any(event.slot for event in result.events)
     axes.set_xlim(0, max(1, result.slots))
     if linear or disturbed or result.slots <= _LINEAR_SLOTS:
         style.plain_ticks(axes, "x")
@@ -120,7 +120,7 @@ def _slots_of(result: Result, kind: str) -> list[int]:
 
 def _departures(result: Result) -> list[int]:
     """When agents left without the scenario having crashed them."""
-    planned = {spell.start for spell in _spells(result) if spell.kind == "crash"}
+    planned = {span.start for span in _spans(result) if span.kind == "crash"}
     return [slot for slot in _slots_of(result, "absent") if slot not in planned]
 
 
@@ -128,20 +128,20 @@ def _truncation_slots(result: Result) -> Floats:
     return result.trace["slot"][np.diff(result.trace["truncations"], prepend=0) > 0]
 
 
-def _spells(result: Result) -> list[_Spell]:
+def _spans(result: Result) -> list[_Span]:
     end = result.slots
-    spells = (
-        _Spell(
+    spans = (
+        _Span(
             fault["kind"], _described(fault), fault["first"] - 1, min(fault.get("last", end), end)
         )
         for fault in result.settings["faults"]
         if fault["first"] <= end
     )
-    return sorted(spells, key=lambda spell: spell.start)
+    return sorted(spans, key=lambda span: span.start)
 
 
-def _passing(result: Result) -> list[_Spell]:
-    return [spell for spell in _spells(result) if spell.start or spell.end < result.slots]
+def _temporary(result: Result) -> list[_Span]:
+    return [span for span in _spans(result) if span.start or span.end < result.slots]
 
 
 def _described(fault: Record) -> str:

@@ -10,7 +10,7 @@ from rootmesh import catalogue
 from rootmesh.arrays import Record
 from rootmesh.problems.steering import Tuning
 from rootmesh.schema.scenario import Scenario
-from rootmesh.storage.tagged import tagged_fields
+from rootmesh.storage.plain import plain
 
 _MOST_NUMBERS_SHOWN = 400
 _LOCAL_KEYS = {
@@ -23,14 +23,14 @@ _LOCAL_KEYS = {
 
 
 def in_force(scenario: Scenario, agents: int, tuning: Tuning | None = None) -> Record:
-    settings: Record = _plain(scenario)
+    settings: Record = plain(scenario, _described)
     del settings["folder"]
     settings["tolerance"] = scenario.tolerance_in_force
     settings["network"]["agents"] = agents
     settings["algorithm"]["name"] = catalogue.algorithm_name(scenario)
     if tuning is not None:
         settings["algorithm"]["automatic"] = {
-            "gain": _plain(tuning.gain),
+            "gain": plain(tuning.gain, _described),
             **{key: getattr(tuning, key) for key in ("ceiling", "scale", "bound", "perturbation")},
         }
     return settings
@@ -55,15 +55,12 @@ def _flatten(table: Record, prefix: str = "") -> dict[str, str]:
     return flat
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, msgspec.Struct):
-        return {key: _plain(item) for key, item in tagged_fields(value).items() if item is not None}
+def _described(value: Any) -> Any:
+    """A digest for a large array, and a name for an object such as a function or DataFrame."""
     if isinstance(value, np.ndarray):
         if value.size <= _MOST_NUMBERS_SHOWN:
             return value.tolist()
         return f"array {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()[:12]}"
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, str | int | float):
+    if isinstance(value, msgspec.Struct | list | tuple | str | int | float):
         return value
     return getattr(value, "__name__", type(value).__name__)

@@ -14,7 +14,7 @@ from rootmesh import catalogue
 from rootmesh.errors import InputError
 from rootmesh.schema.scenario import FORMAT, Scenario
 from rootmesh.schema.suggestions import did_you_mean
-from rootmesh.storage.tagged import tagged_fields
+from rootmesh.storage.plain import plain
 
 _LARGEST_FILE = 64 * 1024**2
 _NUMBERS = {inspect.IntType, inspect.FloatType}
@@ -37,7 +37,7 @@ def load(path: str | Path, changes: Mapping[str, Any] = {}) -> Scenario:
         if path.stat().st_size > _LARGEST_FILE:
             raise InputError(f"{path} is too large for a scenario.")
         text = path.read_text(encoding="utf-8-sig")
-        return build(changed(tomllib.loads(text), changes), path.absolute().parent)
+        return build(_changed(tomllib.loads(text), changes), path.absolute().parent)
     except OSError as error:
         raise InputError(f"Cannot read the scenario {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -58,11 +58,11 @@ def _faulty_line(text: str, error: tomllib.TOMLDecodeError) -> str:
 
 
 def build(tables: Mapping[str, Any], folder: str | Path) -> Scenario:
-    tables = _plain(tables)
+    tables = plain(tables, _path_as_text)
     if tables.get("format", FORMAT) != FORMAT:
         raise InputError(f"It has format {tables['format']!r}, but this release reads {FORMAT}.")
     shape = _shape_for(tables.get("problem"))
-    tables = _fitted(tables, inspect.type_info(shape), "")
+    tables = _coerced(tables, inspect.type_info(shape), "")
     try:
         checked = msgspec.convert(tables | {"folder": str(Path(folder).absolute())}, shape)
         return Scenario(**msgspec.structs.asdict(checked))
@@ -74,22 +74,19 @@ def _shape_for(problem: object) -> type[Scenario]:
     """A scenario with this kind's own `[problem]` table. Other kinds are not imported."""
     if not isinstance(problem, dict):
         return Scenario
-    if "kind" not in problem:
-        raise InputError(f"problem needs a kind. {_suggestion('', catalogue.PROBLEMS)}")
-    kind = _fitted(problem["kind"], inspect.LiteralType(tuple(catalogue.PROBLEMS)), "problem.kind")
-    table = catalogue.problem_class(kind).settings_type
+    table = catalogue.problem_class(_kind(problem, catalogue.PROBLEMS, "problem")).settings_type
     shape = msgspec.defstruct("Scenario", [("problem", table)], bases=(Scenario,), kw_only=True)
     return cast(type[Scenario], shape)
 
 
 def vary(scenario: Scenario, changes: Mapping[str, Any]) -> Scenario:
     """The scenario with some values replaced, by dotted key."""
-    tables = _plain(scenario)
+    tables = plain(scenario, _path_as_text)
     folder = tables.pop("folder")
-    return build(changed(tables, changes), folder)
+    return build(_changed(tables, changes), folder)
 
 
-def changed(tables: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def _changed(tables: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     for dotted, value in changes.items():
         *parents, key = (int(part) if part.isdigit() else part for part in dotted.split("."))
         table: Any = tables
@@ -102,21 +99,12 @@ def changed(tables: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     return tables
 
 
-def _plain(value: Any) -> Any:
-    """A copy with tables as dicts, and paths and NumPy scalars as TOML would give them."""
-    if isinstance(value, msgspec.Struct):
-        value = tagged_fields(value)
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.generic):
-        return value.item()
+def _path_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-def _fitted(value: Any, expected: inspect.Type, where: str) -> Any:
-    """The value as the scenario holds it. Unknown keys and kinds are refused with the nearest."""
+def _coerced(value: Any, expected: inspect.Type, where: str) -> Any:
+    """The value as the type `expected`. An unknown key or kind is refused with a suggestion."""
     options = expected.types if isinstance(expected, inspect.UnionType) else (expected,)
     takes = {type(option) for option in options}
     if where in _PATHS and isinstance(value, str) and re.search(r"[\\\x00-\x1f]", value):
@@ -129,7 +117,7 @@ def _fitted(value: Any, expected: inspect.Type, where: str) -> Any:
         value = value.tolist()
     for option in options:
         if isinstance(option, inspect.ListType) and isinstance(value, list):
-            return [_fitted(v, option.item_type, f"{where}[{n}]") for n, v in enumerate(value)]
+            return [_coerced(v, option.item_type, f"{where}[{n}]") for n, v in enumerate(value)]
         if isinstance(option, inspect.LiteralType) and value not in option.values:
             if not takes & _NUMBERS:
                 raise InputError(
@@ -140,36 +128,38 @@ def _fitted(value: Any, expected: inspect.Type, where: str) -> Any:
                     f"{where} must be a number or {option.values[0]!r}, not {value!r}."
                 )
     if tables := [option for option in options if isinstance(option, inspect.StructType)]:
-        return _fitted_table(value, tables, where)
+        return _coerced_table(value, tables, where)
     if where == "faults":
         raise InputError("Write each fault under [[faults]], with double brackets.")
     return value
 
 
-def _fitted_table(value: Any, tables: list[inspect.StructType], where: str) -> dict[str, Any]:
+def _coerced_table(value: Any, tables: list[inspect.StructType], where: str) -> dict[str, Any]:
     table = tables[0]
     if not isinstance(value, dict):
         first = table.tag_field or table.fields[0].name
         raise InputError(f"{where} must be a table of keys, such as {where}.{first}.")
     if table.tag_field:
         kinds = {option.tag: option for option in tables}
-        if "kind" not in value:
-            raise InputError(f"{where} needs a kind. {_suggestion('', kinds)}")
-        table = kinds[
-            _fitted(value["kind"], inspect.LiteralType(tuple(map(str, kinds))), f"{where}.kind")
-        ]
+        table = kinds[_kind(value, kinds, where)]
     fields = {field.name: field.type for field in table.fields if field.name != "folder"}
-    fitted = dict(value)
+    coerced = dict(value)
     for key, item in value.items():
         dotted = f"{where}.{key}".lstrip(".")
         if key in fields:
-            fitted[key] = _fitted(item, fields[key], dotted)
+            coerced[key] = _coerced(item, fields[key], dotted)
         elif key != table.tag_field:
             hint = _suggestion(key, fields)
             if key in Scenario.__struct_fields__ and where:
                 hint = "Move it above the first [table]."
             raise InputError(f"Unknown key {dotted!r}. {hint}")
-    return fitted
+    return coerced
+
+
+def _kind(table: dict[str, Any], kinds: Mapping[Any, Any], where: str) -> str:
+    if "kind" not in table:
+        raise InputError(f"{where} needs a kind. {_suggestion('', kinds)}")
+    return str(_coerced(table["kind"], inspect.LiteralType(tuple(kinds)), f"{where}.kind"))
 
 
 def _suggestion(word: object, known: Any) -> str:
@@ -178,6 +168,7 @@ def _suggestion(word: object, known: Any) -> str:
 
 
 def _reworded(message: str) -> str:
+    """An error of msgspec in the words of the manual."""
     problem, _, where = message.partition(" - at `$.")
     problem = re.sub(r" \| null", "", problem)
     problem = re.sub(r"`(\w+) \| (\w+)`", r"`\1` or `\2`", problem)

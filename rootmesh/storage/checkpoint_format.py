@@ -11,7 +11,7 @@ import msgspec
 
 from rootmesh.errors import InputError
 from rootmesh.storage.packing import pack, unpack
-from rootmesh.storage.tagged import tagged_fields
+from rootmesh.storage.plain import tagged_fields
 
 FORMAT = 2
 _CHECKSUM_BYTES = 4
@@ -19,7 +19,7 @@ _CHECKSUM_BYTES = 4
 _T = TypeVar("_T")
 
 
-class _Stamp(msgspec.Struct):
+class _Header(msgspec.Struct):
     format: int
 
 
@@ -29,14 +29,14 @@ def encode(checkpoint: msgspec.Struct) -> bytes:
 
 
 def decode_sound(files: Mapping[str, bytes], shape: type[_T], whose: str) -> dict[str, _T]:
-    """Pass over the files that are damaged. Raises InputError if all are."""
+    """Decode the files by name, skipping damaged ones. Raises InputError if all are."""
     sound, flaw = {}, "is damaged"
     for name, content in files.items():
         body = memoryview(content)[:-_CHECKSUM_BYTES]
         checked = content.endswith(_checksum(body))
         body = body if checked else memoryview(content)
         try:
-            found = msgspec.msgpack.decode(body, type=_Stamp).format
+            found = msgspec.msgpack.decode(body, type=_Header).format
             if found > FORMAT:
                 flaw = f"has format {found}, and this release reads up to {FORMAT}"
             elif checked or found == 1:

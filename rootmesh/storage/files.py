@@ -29,7 +29,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def make_folder(path: Path) -> None:
-    """Make the folder if it is missing, and see that the way to it is on the disk."""
+    """Make the folder if it is missing, and sync every folder above it."""
     path.mkdir(parents=True, exist_ok=True)
     for parent in path.resolve().parents:
         _sync_folder(parent)

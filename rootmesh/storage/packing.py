@@ -12,7 +12,7 @@ import msgpack
 import msgspec
 import numpy as np
 
-from rootmesh.storage.tagged import tagged_fields
+from rootmesh.storage.plain import tagged_fields
 
 _ARRAY, _EXACT_ARRAY, _EXACT_SCALAR = 1, 2, 3
 _DTYPES = (np.dtype("<f8"), np.dtype("<i8"), np.dtype("?"))
@@ -27,30 +27,31 @@ _MALFORMED = (
     IndexError,
     RecursionError,
 )
-_LOOSE = "surrogatepass"
+_SURROGATES = "surrogatepass"
 """Python holds a file name that is not UTF-8 with surrogates, and such a name may be an agent's."""
-_skim = msgspec.msgpack.Decoder(msgspec.Raw).decode
+_check_lengths = msgspec.msgpack.Decoder(msgspec.Raw).decode
 
 
 def pack(value: object, exact: bool = False) -> bytes:
-    packed: bytes = msgpack.packb(value, default=_exact if exact else _plain, unicode_errors=_LOOSE)
+    encode = _exact if exact else _widened
+    packed: bytes = msgpack.packb(value, default=encode, unicode_errors=_SURROGATES)
     return packed
 
 
 def unpack(packed: bytes | memoryview, shape: Any, exact: bool = False) -> Any:
     """Decode to the type `shape`, or raise ValueError."""
     try:
-        # msgpack allocates whatever lengths the bytes claim, so first see that they are true.
-        _skim(packed)
+        # msgpack allocates whatever lengths the bytes claim, so they are checked first.
+        _check_lengths(packed)
         plain = msgpack.unpackb(
-            packed, ext_hook=_exact_array if exact else _array, unicode_errors=_LOOSE
+            packed, ext_hook=_exact_array if exact else _array, unicode_errors=_SURROGATES
         )
         return msgspec.convert(plain, shape)
     except _MALFORMED as error:
         raise ValueError(f"malformed: {error}") from error
 
 
-def _plain(value: object) -> object:
+def _widened(value: object) -> object:
     if isinstance(value, msgspec.Struct):
         return tagged_fields(value)
     if isinstance(value, np.generic):
@@ -73,7 +74,7 @@ def _array(code: int, body: bytes) -> object:
 
 def _exact(value: object) -> object:
     if not isinstance(value, np.ndarray | np.generic):
-        return _plain(value)
+        return _widened(value)
     np.save(file := io.BytesIO(), value, allow_pickle=False)
     return msgpack.ExtType(_EXACT_SCALAR if np.isscalar(value) else _EXACT_ARRAY, file.getvalue())
 

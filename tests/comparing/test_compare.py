@@ -1,4 +1,6 @@
 import csv
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -64,6 +66,21 @@ def test_a_dask_cluster_gives_the_same_figures(scenario):
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         remote = rootmesh.compare(scenario, repeats=4, executor=client.get_executor())
     assert errors(remote) == pytest.approx(errors(rootmesh.compare(scenario, repeats=4)))
+
+
+def test_the_command_needs_no_pgrep_to_end_its_workers(tmp_path):
+    arguments = ["compare", "sensors", "--set", "slots=20", "--repeats", "2", "--out", "out"]
+    done = subprocess.run(
+        [sys.executable, "-m", "rootmesh", *arguments],
+        cwd=tmp_path,
+        env={"PATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "pgrep" not in done.stderr and "kill" not in done.stderr
+    assert (tmp_path / "out/comparison.csv").exists()
 
 
 def test_the_command_writes_tables_and_plots(tmp_path, capsys):

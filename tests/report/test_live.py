@@ -43,11 +43,11 @@ def test_a_bad_address_is_refused(address):
         pass
 
 
-def test_a_taken_port_is_refused(live):
+def test_a_taken_port_is_refused(live, tmp_path):
     with (
         live() as (_, url),
         pytest.raises(rootmesh.InputError, match="already in use"),
-        console.watching(urlsplit(url).netloc),
+        console.callbacks(tmp_path, urlsplit(url).netloc),
     ):
         pass
 

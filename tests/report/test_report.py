@@ -111,7 +111,9 @@ def test_a_result_shows_in_a_notebook_and_can_be_pickled():
 def test_a_failure_to_draw_keeps_the_numbers(tmp_path, monkeypatch, caplog, capsys):
     (tmp_path / "report.html").write_text("of the run before it was resumed")
     monkeypatch.setattr(run_page, "report", lambda result: 1 / 0)
-    assert console.close(result_of("regression"), tmp_path) == 0
+    with console.callbacks(tmp_path, None) as (_, deliver):
+        deliver(result_of("regression"))
+    assert console.present(result_of("regression"), tmp_path) == 0
     assert json.loads((tmp_path / "result.json").read_text())["verdict"] == "converged"
     assert not list(tmp_path.glob("report*"))
     assert "report.html could not be made" in caplog.text

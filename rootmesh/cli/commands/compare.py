@@ -7,7 +7,7 @@ from typing import Any
 from rootmesh.cli.commands.arguments import label_of, scenario_of, split_setting, value_of
 from rootmesh.comparing.comparison import compare
 from rootmesh.launch import folders
-from rootmesh.launch.saving import save_elsewhere
+from rootmesh.launch.saving import save_or_rescue
 from rootmesh.text import show
 
 
@@ -17,15 +17,12 @@ def execute(arguments: Namespace) -> int:
     vary = {key: _values(text) for key, text in map(split_setting, arguments.vary)}
     with folders.claim(arguments.out, f"compare-{label_of(arguments)}") as folder:
         comparison = compare(
-            scenario, algorithms, repeats=arguments.repeats, vary=vary, on_progress=_count_off
+            scenario, algorithms, repeats=arguments.repeats, vary=vary, on_progress=_show_progress
         )
         try:
             show(str(comparison))
         finally:
-            try:
-                comparison.save(folder)
-            except OSError as error:
-                raise save_elsewhere(comparison.save, folder, error) from error
+            save_or_rescue(comparison.save, folder)
     show(f"\nResults are in {folder}")
     return 0
 
@@ -36,6 +33,6 @@ def _values(text: str) -> list[Any]:
     return values if isinstance(values, list) else [value_of(v.strip()) for v in text.split(",")]
 
 
-def _count_off(done: int, total: int) -> None:
+def _show_progress(done: int, total: int) -> None:
     if sys.stderr.isatty():
         print(f"\r{done} of {total} runs", end="" if done < total else "\r\033[K", file=sys.stderr)

@@ -1,7 +1,6 @@
 """`rootmesh coordinator`."""
 
 from argparse import Namespace
-from contextlib import ExitStack
 from pathlib import Path
 
 from rootmesh.cli import console
@@ -9,10 +8,8 @@ from rootmesh.cli.commands.arguments import label_of, scenario_of
 from rootmesh.control.preparation import network_of
 from rootmesh.coordinator.daemon import Hooks, new_run, serve, stored_run
 from rootmesh.coordinator.gathering import Rules
-from rootmesh.data.networks.network import Network
 from rootmesh.launch import folders, resuming
 from rootmesh.launch.interrupts import stopping_on_signals
-from rootmesh.schema.scenario import Scenario
 from rootmesh.text import say
 from rootmesh.transport import addresses
 from rootmesh.transport.descriptors import reserve_descriptors
@@ -24,8 +21,15 @@ def execute(arguments: Namespace) -> int:
     scenario, key = scenario_of(arguments), read_key(Path(arguments.key))
     bind, network = addresses.parse(arguments.bind, "--bind"), network_of(scenario)
     origin = repr((scenario.folder, arguments.set, arguments.bind, arguments.nodes))
-    out, continuing = _choose_folder(arguments, scenario, network, origin)
-    with folders.claim(out, label_of(arguments), continuing) as folder, ExitStack() as bar:
+    label, out, continuing = label_of(arguments), arguments.out, arguments.resume
+    if out is not None:
+        continuing = continuing or folders.was_killed(Path(out))
+    elif continuing:
+        out = resuming.latest_stopped(scenario, network, label)
+    else:
+        out = resuming.latest_killed(scenario, network, label, origin)
+        continuing = out is not None
+    with folders.claim(out, label, continuing) as folder:
         state = folder / folders.STATE
         if continuing:
             checkpoints = stored_run(scenario, network, arguments.nodes, state)
@@ -37,25 +41,11 @@ def execute(arguments: Namespace) -> int:
         with Sockets(key) as sockets:
             router = sockets.router()
             bound = listen(router, bind)
-            watch, deliver = bar.enter_context(console.attending(arguments.live, folder))
-            hooks = Hooks(say, watch, deliver)
-            with stopping_on_signals(hooks.stopping.set):
-                say(f"Listening on {bound}")
-                if continuing:
-                    say(f"Continuing the run in {folder}.")
-                rules = Rules(arguments.wait)
-                result = serve(scenario, network, checkpoints, rules, router, state, hooks)
+            with console.callbacks(folder, arguments.live) as callbacks:
+                hooks, rules = Hooks(say, *callbacks), Rules(arguments.wait)
+                with stopping_on_signals(hooks.stopping.set):
+                    say(f"Listening on {bound}")
+                    if continuing:
+                        say(f"Continuing the run in {folder}.")
+                    result = serve(scenario, network, checkpoints, rules, router, state, hooks)
         return console.present(result, folder)
-
-
-def _choose_folder(
-    arguments: Namespace, scenario: Scenario, network: Network, origin: str
-) -> tuple[Path | None, bool]:
-    """The folder, if not a new one, and whether it holds a run to go on with."""
-    if arguments.out is not None:
-        out = Path(arguments.out)
-        return out, arguments.resume or folders.was_killed(out)
-    if arguments.resume:
-        return resuming.latest_stopped(scenario, network, label_of(arguments)), True
-    killed = resuming.latest_killed(scenario, network, label_of(arguments), origin)
-    return killed, killed is not None

@@ -1,4 +1,4 @@
-"""`rootmesh node`. It stays clear of the console module, which would load the conductor."""
+"""`rootmesh node`. It does not import the console module, which would load the conductor."""
 
 import threading
 from argparse import Namespace
@@ -17,9 +17,9 @@ from rootmesh.transport.keys import read_key
 
 def execute(arguments: Namespace) -> int:
     scenario, setup = scenario_of(arguments), _setup(arguments)
-    leaving = threading.Event()
-    with stopping_on_signals(leaving.set):
-        serve(scenario, setup, say, leaving)
+    stopping = threading.Event()
+    with stopping_on_signals(stopping.set):
+        serve(scenario, setup, say, stopping)
     return 0
 
 

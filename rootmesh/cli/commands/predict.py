@@ -1,15 +1,12 @@
 """`rootmesh predict`."""
 
-import csv
-import io
 import math
-import sys
 from argparse import Namespace
 
 import numpy as np
 
 from rootmesh.problems.regression.model import Model
-from rootmesh.text import as_cell, show
+from rootmesh.text import as_csv, say, show
 
 
 def execute(arguments: Namespace) -> int:
@@ -17,11 +14,8 @@ def execute(arguments: Namespace) -> int:
     inputs = model.read(arguments.file)
     with np.errstate(all="ignore"):
         predictions = model.predict(inputs).reshape(len(inputs), len(model.targets))
-    table = io.StringIO()
-    writer = csv.writer(table, lineterminator="\n")
-    writer.writerow(map(as_cell, model.targets))
-    writer.writerows([_number(value) for value in row] for row in predictions.tolist())
-    show(table.getvalue(), end="")
+    cells = ([x if math.isfinite(x) else "" for x in row] for row in predictions.tolist())
+    show(as_csv(model.targets, cells), end="")
     whole = np.isfinite(inputs).all(axis=1)
     outside = whole & ((inputs < model.low) | (inputs > model.high)).any(axis=1)
     for rows, remark in (
@@ -29,9 +23,5 @@ def execute(arguments: Namespace) -> int:
         (outside, "Rows outside the training range, where only the linear trend goes on"),
     ):
         if rows.any():
-            print(f"{remark}: {rows.sum():,} of {len(inputs):,}.", file=sys.stderr)
+            say(f"{remark}: {rows.sum():,} of {len(inputs):,}.")
     return 0
-
-
-def _number(value: float) -> str:
-    return repr(value) if math.isfinite(value) else ""

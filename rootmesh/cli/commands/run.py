@@ -14,6 +14,6 @@ def execute(arguments: Namespace) -> int:
     if arguments.resume and out is None:
         out = resuming.latest_stopped(scenario, network_of(scenario), label)
     with folders.claim(out, label, arguments.resume) as folder:
-        with console.attending(arguments.live, folder) as hooks:
+        with console.callbacks(folder, arguments.live) as hooks:
             result = run_locally(scenario, arguments.processes, folder, arguments.resume, *hooks)
         return console.present(result, folder)

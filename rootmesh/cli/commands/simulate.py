@@ -11,6 +11,7 @@ from rootmesh.launch import folders
 def execute(arguments: Namespace) -> int:
     scenario = scenario_of(arguments)
     with folders.claim(arguments.out, label_of(arguments)) as folder:
-        with console.progress_bar() as watch:
+        with console.callbacks(folder, None) as (watch, deliver):
             result = api.simulate(scenario, watch=watch)
-        return console.close(result, folder)
+            deliver(result)
+        return console.present(result, folder)
