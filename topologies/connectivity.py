@@ -41,19 +41,15 @@ def parts(weights: Weights, absent: Ints) -> Ints:
     return labels
 
 
-def describe_parts(labels: Ints, names: Sequence[str]) -> str:
-    """The largest parts and the smallest, each with a few of its agents."""
-    sizes = np.bincount(labels[labels >= 0])
-    by_size = np.argsort(-sizes, kind="stable").tolist()
-    shown = by_size[: _PARTS_SHOWN - 1] + by_size[_PARTS_SHOWN - 1 :][-1:]
-    text = "; ".join(f"[{a_few(names, np.flatnonzero(labels == part))}]" for part in shown)
-    hidden = len(by_size) - len(shown)
-    return text + (f"; and {hidden:,} more" if hidden else "")
-
-
 def require_connected(labels: Ints, names: Sequence[str], remedy: str) -> None:
-    if labels.any():
-        raise InputError(
-            f"The network is not connected, so its agents can never agree. It falls into "
-            f"{labels.max() + 1:,} parts: {describe_parts(labels, names)}. {remedy}"
-        )
+    """Refuse a network of several parts, and name the largest ones and the smallest."""
+    if not labels.any():
+        return
+    by_size = np.argsort(-np.bincount(labels), kind="stable").tolist()
+    shown = by_size[: _PARTS_SHOWN - 1] + by_size[_PARTS_SHOWN - 1 :][-1:]
+    listed = "; ".join(f"[{a_few(names, np.flatnonzero(labels == part))}]" for part in shown)
+    more = f"; and {len(by_size) - len(shown):,} more" if by_size != shown else ""
+    raise InputError(
+        f"The network is not connected, so its agents can never agree. It falls into "
+        f"{len(by_size):,} parts: {listed}{more}. {remedy}"
+    )

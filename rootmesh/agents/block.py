@@ -22,8 +22,8 @@ from msgspec import Struct
 
 from rootmesh import catalogue
 from rootmesh.agents.faults import link_troubles
-from rootmesh.agents.guarded_mixing import GuardedMixer
 from rootmesh.agents.link_log import PICTURED_AGENTS, LinkLog
+from rootmesh.agents.lossy_mixing import LossyMixer
 from rootmesh.agents.mixing import Mixer, PlainMixer
 from rootmesh.agents.orders import (
     Collect,
@@ -37,7 +37,7 @@ from rootmesh.agents.orders import (
     Window,
 )
 from rootmesh.agents.state import Agents
-from rootmesh.agents.wiring import Plan, Wiring
+from rootmesh.agents.wiring import Wiring
 from rootmesh.algorithms.base import Slot
 from rootmesh.arrays import Record
 from rootmesh.problems.base import Facts, Run
@@ -48,6 +48,7 @@ from rootmesh.schema.scenario import Scenario
 from rootmesh.topologies.faults import FaultInjector
 
 _KEPT_BYTES = 31 * 1024**2
+"""Just under 32 MiB, the most to which glibc raises its threshold for mapping memory."""
 
 
 class Position(Struct, frozen=True):
@@ -73,16 +74,14 @@ class Block:
         # Once a buffer this large has been freed, glibc keeps smaller ones for reuse. Otherwise it
         # returns each slot's arrays to the system, and page faults double a large block's time.
         np.empty(_KEPT_BYTES, np.uint8)
-        self._troubles = link_troubles(scenario.faults, names)
+        self._faults = link_troubles(scenario.faults, names)
         self._epoch = self._slot = 0
         self._agents: Agents
         self._mixer: Mixer
         self._window: Window | None = None
         self._saved: Record | None = None
         self._diverged_in: int | None = None
-        self._message = np.empty(0)
-        self._plan: Plan
-        self._in_hand: Slot
+        self._current: Slot
         self.can_observe_ahead = False
         self._last_granted = 0
         self._packets: dict[int, Packet] | None = None
@@ -110,7 +109,7 @@ class Block:
         return Reply(answer, self._problem.take_counts())
 
     def open(self, window: Window) -> None:
-        """Take a tick. Given the same one again, the block goes on from where it is."""
+        """Begin a window. Given the same one again, the block goes on from where it is."""
         if not window.first - 1 <= self._slot <= window.last:
             raise ValueError(f"slot {self._slot} does not lead into a tick from {window.first}")
         self._window, self._last_granted = window, window.last
@@ -123,27 +122,26 @@ class Block:
     def publish(self) -> dict[int, Packet]:
         """The next slot's packets, by the rank that each goes to."""
         if self._packets is None:
-            slot, mixer, window, agents = self._slot + 1, self._mixer, self._window, self._agents
+            slot, window, agents, message = self._slot + 1, self._window, self._agents, None
             assert window is not None
             index = slot - window.first
-            self._plan = plan = mixer.wiring.plan(window.phases.item(index))
             if self._diverged_in is None:
-                self._in_hand = Slot(slot, index, window.steering, self._problem)
+                self._current = Slot(slot, index, window.steering, self._problem)
                 self.can_observe_ahead = agents.observes_ahead
-                self._message = agents.message()
-                self._packets = mixer.publish(slot, plan, self._message, agents.levels)
-            else:
-                self._packets = mixer.publish_nothing(slot, plan)
+                message = agents.message()
+            self._packets = self._mixer.publish(
+                slot, window.phases.item(index), message, agents.levels
+            )
         return self._packets
 
     def observe_ahead(self) -> None:
         """Make the observations of the slot that was published."""
         self.can_observe_ahead = False
-        self._agents.observe_ahead(self._in_hand)
+        self._agents.observe_ahead(self._current)
 
     def awaited(self) -> Set[int]:
         """The ranks that send a packet for the slot that was published."""
-        return self._plan.sources.keys()
+        return self._mixer.plan.sources.keys()
 
     def fits(self, packet: Packet) -> bool:
         """Whether a packet belongs to this epoch and has the right shape."""
@@ -156,11 +154,9 @@ class Block:
         index = number - self._window.first
         if self._diverged_in is None:
             averaging = None if steering.averaging is None else steering.averaging.item(index)
-            mixed, highest = self._mixer.mix(
-                number, self._plan, self._message, agents.levels, packets
-            )
-            self._in_hand.complete(highest)
-            agents.update(mixed, self._in_hand, averaging)
+            mixed, highest = self._mixer.mix(packets)
+            self._current.complete(highest)
+            agents.update(mixed, self._current, averaging)
             if not agents.finite:
                 self._diverged_in = number
         self._slot, self._packets, self.can_observe_ahead = number, None, False
@@ -189,7 +185,7 @@ class Block:
         }
 
     def restore(self, saved: Record) -> None:
-        """Give a new block its saved state. It is used if the run still stands at that place."""
+        """Give a new block its saved state. The next `Rewire` takes it up."""
         self._saved = saved
         self._problem.restore(saved.get("problem", {}))
 
@@ -218,20 +214,24 @@ class Block:
 
     def _mixer_for(self, order: Rewire) -> Mixer:
         weights, reset = order.weights, self._agents.reset_message()
-        lossy = bool(self._troubles) or order.delivery is not None
+        lossy = bool(self._faults) or order.delivery is not None
         accounts = lossy or (order.accounts and len(self._ranks) > 1)
         wiring = Wiring(weights, self._ranks, self._rank, accounts, all_fail=lossy)
         if not accounts:
             return PlainMixer(order.epoch, wiring, reset)
-        keys = wiring.in_receivers * weights.agents + wiring.in_senders
+        senders, receivers = weights.senders[wiring.in_links], weights.receivers[wiring.in_links]
         in_step = self._epoch > 0 and self._slot == order.slot
-        log = LinkLog(keys, order.slot, self._mixer.log if in_step else None)
+        log = LinkLog(
+            receivers * weights.agents + senders, order.slot, self._mixer.log if in_step else None
+        )
         injector = None
         if lossy:
-            ends = (weights.agents, wiring.in_senders, wiring.in_receivers)
+            seed = self._problem.run.seed
             delivery = None if order.delivery is None else order.delivery[wiring.in_links]
-            injector = FaultInjector(self._problem.run.seed, *ends, self._troubles, delivery)
-        return GuardedMixer(order, wiring, reset, log, injector)
+            injector = FaultInjector(
+                seed, weights.agents, senders, receivers, self._faults, delivery
+            )
+        return LossyMixer(order, wiring, reset, log, injector)
 
     def _summary(self, order: Summarize) -> Summary:
         problem = self._problem

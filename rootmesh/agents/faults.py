@@ -30,7 +30,7 @@ def link_troubles(
     faults: Sequence[Loss | Delay | Partition | Crash], names: Sequence[str]
 ) -> list[NumberedFault]:
     """The losses, delays and partitions, in the scenario's order."""
-    troubles = []
+    numbered = []
     for index, fault in enumerate(faults):
         if isinstance(fault, Crash):
             continue
@@ -40,32 +40,32 @@ def link_troubles(
             side = _numbers(fault.agents, names, f"{where}: 'agents'")
             if len(side) == len(names):
                 raise InputError(f"{where} lists every agent. List only those on one side of it.")
-            troubles.append(NumberedFault("partition", *span, agents=side))
+            numbered.append(NumberedFault("partition", *span, agents=side))
             continue
         senders, receivers = (
             None if listed is None else _numbers(listed, names, f"{where}: '{key}'")
             for key, listed in (("senders", fault.senders), ("receivers", fault.receivers))
         )
         if isinstance(fault, Loss):
-            trouble = NumberedFault(
+            entry = NumberedFault(
                 "loss", *span, senders, receivers, probability=fault.probability, burst=fault.burst
             )
         else:
             least, most = fault.slots
             if least > most:
                 raise InputError(f"{where}: 'slots' is [least, most]. Write [{most}, {least}].")
-            trouble = NumberedFault("delay", *span, senders, receivers, least=least, most=most)
-        troubles.append(trouble)
-    return troubles
+            entry = NumberedFault("delay", *span, senders, receivers, least=least, most=most)
+        numbered.append(entry)
+    return numbered
 
 
-def require_room_for_accounts(weights: Weights, width: int, troubles: list[NumberedFault]) -> None:
+def require_room_for_accounts(weights: Weights, width: int, faults: list[NumberedFault]) -> None:
     """Refuse a network whose links can fail, if its messages of `width` numbers would not fit."""
     links = len(weights.senders)
     lag = np.zeros(links)
-    for trouble in troubles:
-        covered = trouble.covers(weights.senders, weights.receivers)
-        lag = np.maximum(lag, covered * (trouble.least + trouble.most) / 2)
+    for fault in faults:
+        covered = fault.covers(weights.senders, weights.receivers)
+        lag = np.maximum(lag, covered * (fault.least + fault.most) / 2)
     delayed = round(np.mean([lag[phase.links].sum() for phase in weights.phases]))
     if (links + delayed / _DELAYED_PER_ACCOUNT) * width > limits.ACCOUNT_FLOATS:
         held = f" and {delayed:,} delayed messages" if delayed else ""

@@ -1,4 +1,4 @@
-"""How each incoming link has fared, so that silent ones can be retired and restored."""
+"""Counts of the messages on each incoming link, so that silent ones can be retired and restored."""
 
 import numpy as np
 from msgspec import Struct
@@ -7,7 +7,7 @@ from rootmesh.agents.rows import Links
 from rootmesh.arrays import Ints
 
 PICTURED_AGENTS = 500
-"""Counts for each link of a larger network would not fit a picture."""
+"""Counts for each link of a larger network would be too many to plot."""
 _UNANSWERED = 30
 """A link that is seldom used is not silent until this many messages in a row were lost."""
 
@@ -23,7 +23,7 @@ class LinkCounts(Struct, frozen=True):
 class LinkReport(Struct, frozen=True):
     silent: Ints
     heard: Ints
-    """The retired links that spoke lately."""
+    """The retired links on which a message arrived lately."""
     unheard: int
     """The messages of this epoch that have not arrived."""
     lost: int
@@ -70,12 +70,12 @@ class LinkLog:
         """`delayed` counts the messages that are on their way on each link."""
         lately = slot - self.heard_in < patience
         unanswered = self.expected - self.expected_when_heard
-        spoke = self.keys[lately & (self.arrived > 0)] if len(retired) else retired
+        active = self.keys[lately & (self.arrived > 0)] if len(retired) else retired
         lost = self.expected - self.arrived - delayed
         lost_in_epoch = int(lost.sum() - self.unheard_before)
         return LinkReport(
             silent=self.keys.compress(~lately & (unanswered >= _UNANSWERED)),
-            heard=np.intersect1d(spoke, retired, True),
+            heard=np.intersect1d(active, retired, True),
             unheard=lost_in_epoch + int(delayed.sum()),
             lost=lost_in_epoch,
             counts=LinkCounts(self.keys, self.expected.copy(), lost) if counted else None,

@@ -1,4 +1,13 @@
-"""The mixing step of every algorithm: Σ w_ij(k) x_j, with truncation numbers."""
+"""The mixing step of every algorithm: each agent's sum Σ_j w_ij(k) x_j.
+
+Every value carries the *level* of the agent that sent it: a counter that an algorithm raises to
+declare older values void. An agent mixes only the values at the highest level in its neighbourhood,
+and the algorithm's *reset message* takes the place of the others. An algorithm that never restarts
+stays at level 0, and gets the plain sum. One with truncations uses their count as its level.
+
+An algorithm returns the same array of levels for as long as none changes, so the usual slot needs
+only an identity test.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,45 +21,58 @@ from rootmesh.agents.rows import weighted_sums
 from rootmesh.agents.wiring import Plan, Wiring
 from rootmesh.arrays import Floats, Ints, Record
 
+_NO_ROWS = np.empty((0, 1))
+
 
 class Mixer(ABC):
-    """One block's links for one epoch."""
+    """One block's links for one epoch. Each slot is a call of `publish`, and then one of `mix`."""
 
     missed = False
     """Whether a slot went without a packet, and no account was kept of it."""
     log: LinkLog | None = None
+    plan: Plan
+    """That of the slot which was published last."""
 
     def __init__(self, epoch: int, wiring: Wiring, reset: Floats) -> None:
-        self.wiring = wiring
-        self._epoch, self._rank, self._reset = epoch, wiring.rank, reset
-        self._levels_seen: Ints | None = None
+        self._epoch, self._wiring, self._rank, self._reset = epoch, wiring, wiring.rank, reset
+        self._slot, self._levels = 0, np.empty(0, np.int64)
+        self._values: Floats
         self._common_level: int | None = None
 
-    @abstractmethod
-    def publish(self, slot: int, plan: Plan, values: Floats, levels: Ints) -> dict[int, Packet]:
-        """Post this slot's values, and give the packets that go to other ranks."""
+    def publish(
+        self, slot: int, phase: int, values: Floats | None, levels: Ints
+    ) -> dict[int, Packet]:
+        """The packets for other ranks. Without values they are empty, so that nobody waits."""
+        self._slot, self.plan = slot, self._wiring.plan(phase)
+        if levels is not self._levels:
+            self._set_levels(levels)
+        rows, level = _NO_ROWS, None
+        if values is not None:
+            self._values = values
+            if not self.plan.out_rows or (outgoing := self._outgoing()) is None:
+                return {}
+            rows, level = outgoing
+        return {
+            rank: Packet(self._rank, self._epoch, slot, phase, level, rows[part])
+            for rank, part in self.plan.out_rows.items()
+            if rank != self._rank
+        }
 
     @abstractmethod
-    def mix(
-        self, slot: int, plan: Plan, values: Floats, levels: Ints, packets: Sequence[Packet]
-    ) -> tuple[Floats, Ints]:
-        """Each agent's weighted sum, and the largest truncation number in its neighbourhood.
+    def mix(self, packets: Sequence[Packet]) -> tuple[Floats, Ints]:
+        """Each agent's weighted sum, and the highest level in its neighbourhood."""
 
-        The reset point stands in for every value with a lower truncation number.
-        """
+    @abstractmethod
+    def _outgoing(self) -> tuple[Floats, int | None] | None:
+        """`Packet.rows` for all of this slot's out-links and `Packet.level`, if any is to leave."""
 
     @abstractmethod
     def _row_width(self, packet: Packet) -> int: ...
 
-    def publish_nothing(self, slot: int, plan: Plan) -> dict[int, Packet]:
-        """Empty packets, so that no neighbour waits for a block that has diverged."""
-        empty = Packet(self._rank, self._epoch, slot, plan.phase, None, np.empty((0, 1)))
-        return {rank: empty for rank in plan.out_rows if rank != self._rank}
-
     def fits(self, packet: Packet) -> bool:
-        if packet.epoch != self._epoch or packet.phase >= self.wiring.phases:
+        if packet.epoch != self._epoch or packet.phase >= self._wiring.phases:
             return False
-        if (links := self.wiring.plan(packet.phase).sources.get(packet.rank)) is None:
+        if (links := self._wiring.plan(packet.phase).sources.get(packet.rank)) is None:
             return False
         return packet.rows.shape == (links, self._row_width(packet)) or not len(packet.rows)
 
@@ -66,73 +88,63 @@ class Mixer(ABC):
     def restore(self, saved: Record) -> None:  # noqa: B027
         """Take up what `save` gave."""
 
-    def _note_levels(self, levels: Ints) -> None:
-        self._levels_seen = levels
+    def _set_levels(self, levels: Ints) -> None:
+        self._levels = levels
         self._common_level = int(levels[0]) if levels.min() == levels.max() else None
 
 
 class PlainMixer(Mixer):
-    """Links without accounts, for as long as none has failed."""
+    """Links without accounts, whose messages are half as long. It serves until one is lost."""
 
     def __init__(self, epoch: int, wiring: Wiring, reset: Floats) -> None:
         super().__init__(epoch, wiring, reset)
         self._latest: dict[int, dict[int, Packet]] = {}
         """By phase and rank."""
-        self._room = self._sums = np.empty((0, 0))
+        self._buffer = self._sums = np.empty((0, 0))
 
-    def publish(self, slot: int, plan: Plan, values: Floats, levels: Ints) -> dict[int, Packet]:
-        if levels is not self._levels_seen:
-            self._note_levels(levels)
-        if not plan.out_rows:
-            return {}
-        rows, level = values.take(plan.out_senders, 0), self._common_level
-        if level is None:
-            rows = np.column_stack([rows, levels[plan.out_senders]])
-        return {
-            rank: Packet(self._rank, self._epoch, slot, plan.phase, level, rows[part])
-            for rank, part in plan.out_rows.items()
-        }
+    def _outgoing(self) -> tuple[Floats, int | None]:
+        rows, level = self._values.take(senders := self.plan.out_senders, 0), self._common_level
+        return np.column_stack([rows, self._levels[senders]]) if level is None else rows, level
 
-    def mix(
-        self, slot: int, plan: Plan, values: Floats, levels: Ints, packets: Sequence[Packet]
-    ) -> tuple[Floats, Ints]:
-        level = self._common_level
+    def mix(self, packets: Sequence[Packet]) -> tuple[Floats, Ints]:
+        plan, values, levels, level = self.plan, self._values, self._levels, self._common_level
         if not plan.sources and level is not None:
             return weighted_sums(plan.matrix, values), levels
         latest = self._latest.setdefault(plan.phase, {})
-        arrived, alike = 0, level is not None
+        arrived, one_level = 0, level is not None
         for packet in packets:
-            if packet.slot == slot and packet.phase == plan.phase and len(packet.rows):
+            if packet.slot == self._slot and packet.phase == plan.phase and len(packet.rows):
                 latest[packet.rank] = packet
                 arrived += 1
-                alike = alike and packet.level == level
+                one_level = one_level and packet.level == level
         if arrived < len(plan.sources):
             self.missed = True
-        elif alike:
-            return self._mix_alike(plan, values, [latest[s].rows for s in plan.sources]), levels
-        heard = [self._heard(plan, rank, values, levels) for rank in plan.sources]
+        elif one_level:
+            return self._mix_one_level([latest[rank].rows for rank in plan.sources]), levels
+        heard = list(map(self._heard, plan.sources))
         table = np.concatenate([values, *(rows for rows, _ in heard), self._reset[None]])
         table_levels = np.concatenate([levels, *(theirs for _, theirs in heard)])
-        return mix_unequal(plan.matrix, table, table_levels, levels)
+        return mix_across_levels(plan.matrix, table, table_levels, levels)
 
-    def _mix_alike(self, plan: Plan, values: Floats, heard: list[Floats]) -> Floats:
-        # The last sums were given room below them. An algorithm that made them its new values in
-        # place has thereby built most of the table, which saves a large block a copy.
+    def _mix_one_level(self, heard: list[Floats]) -> Floats:
+        # The sums are the top rows of a larger buffer. If the algorithm updated the last sums in
+        # place, only the neighbours' rows need copying in, which matters to a large block.
+        plan, values = self.plan, self._values
         agents, width = values.shape
         if values is self._sums:
-            table = self._room
+            table = self._buffer
             np.concatenate(heard, out=table[agents : plan.matrix.shape[1]])
         else:
             table = np.concatenate([values, *heard])
-        self._room = np.zeros((agents + len(self.wiring.in_links), width))
-        self._sums = weighted_sums(plan.matrix, table, self._room[:agents])
+        self._buffer = np.zeros((agents + len(self._wiring.in_links), width))
+        self._sums = weighted_sums(plan.matrix, table, self._buffer[:agents])
         return self._sums
 
-    def _heard(self, plan: Plan, rank: int, values: Floats, levels: Ints) -> tuple[Floats, Ints]:
-        """The last values from a rank with their truncation numbers, or the receivers' own."""
-        if (packet := self._latest[plan.phase].get(rank)) is None:
-            receivers = self.wiring.in_receivers[plan.in_links_from[rank]] - self.wiring.span.start
-            return values[receivers], levels[receivers]
+    def _heard(self, rank: int) -> tuple[Floats, Ints]:
+        """The last values from a rank with their levels, or the receivers' own."""
+        if (packet := self._latest[self.plan.phase].get(rank)) is None:
+            receivers = self._wiring.receiver_rows[self.plan.in_links_from[rank]]
+            return self._values[receivers], self._levels[receivers]
         if packet.level is None:
             return packet.rows[:, :-1], packet.rows[:, -1].astype(np.int64)
         return packet.rows, np.full(len(packet.rows), packet.level)
@@ -141,10 +153,10 @@ class PlainMixer(Mixer):
         return len(self._reset) + (packet.level is None)
 
 
-def mix_unequal(
+def mix_across_levels(
     matrix: csr_array, table: Floats, table_levels: Ints, floor: Ints
 ) -> tuple[Floats, Ints]:
-    """Mix where truncation numbers differ. The table's last row is the reset point."""
+    """The sums and highest levels, no lower than `floor`. The table ends with the reset message."""
     entry_levels = table_levels[matrix.indices]
     highest = np.maximum(np.maximum.reduceat(entry_levels, matrix.indptr[:-1]), floor)
     behind = entry_levels < np.repeat(highest, np.diff(matrix.indptr))

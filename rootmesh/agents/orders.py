@@ -16,7 +16,7 @@ LONGEST_WINDOW = 100
 
 
 class Reply(Struct, frozen=True):
-    """A block's answer to any order, with what that took."""
+    """A block's answer to any order, with the work that it counted meanwhile."""
 
     answer: Any
     counts: Counts
@@ -33,7 +33,7 @@ class Rewire(Order[None], frozen=True):
     """The measured share of messages that each link of `weights` delivers."""
     absent: Ints
     joining: Ints
-    """Agents that come back, and start from `centre` with truncation number `level`."""
+    """Agents that come back, and start from `centre` at `level`."""
     centre: Floats
     level: int
     mixing: float
@@ -58,7 +58,7 @@ class Summary(Struct, frozen=True):
     """Of their estimates, as a partial sum."""
     level: int
     lowest_level: int
-    """These two are the greatest and least truncation numbers."""
+    """These two are the highest and lowest of their levels (see mixing.py)."""
     silent: Ints
     """The agents, present or not, that have long been without a reading."""
     gap: int
@@ -78,7 +78,7 @@ class FinalState(Struct, frozen=True):
 
 
 class Collect(Order[FinalState], frozen=True):
-    """Every agent's estimate and truncation number, at the end of a run."""
+    """Every agent's estimate and level, at the end of a run."""
 
     lists_agents = True
 
@@ -91,7 +91,7 @@ class Report(Struct, frozen=True):
 
 
 class Window(Order[Report], frozen=True):
-    """A tick: it grants the slots from `first` on, and says which matrix each one uses."""
+    """Grants the slots from `first` on, and says which matrix each one uses."""
 
     first: int
     phases: Ints
@@ -113,6 +113,6 @@ class Packet(Struct, frozen=True):
     slot: int
     phase: int
     level: int | None
-    """The truncation number of every row, or None if each row ends with its own."""
+    """The level of every row, or None if each row ends with its own."""
     rows: Floats
     """A row for each link of that phase between the two blocks, or none from a diverged block."""

@@ -11,6 +11,9 @@ from rootmesh.errors import InputError, RunError
 from rootmesh.problems import starting, user_code
 from rootmesh.problems.base import LocalProblem
 
+_LEVELS = "truncations"
+"""The entry of an algorithm's state that holds its levels (see mixing.py), if it has any."""
+
 
 class Agents:
     """Runs the algorithm, averages its iterates, and holds absent agents still."""
@@ -21,7 +24,7 @@ class Agents:
         reset = starting.reset_point(run.algorithm, problem.facts)
         self._algorithm = algorithm(problem, reset)
         start = starting.start_points(run.algorithm, problem.facts, len(run.names))
-        self._no_truncations = np.zeros(len(span), np.int64)
+        self._level_zero = np.zeros(len(span), np.int64)
         self._state: State = self._algorithm.start(start[span.start : span.stop].copy())
         self.observes_ahead = self._algorithm.observes_ahead
         message = self._algorithm.message(self._state)
@@ -34,12 +37,12 @@ class Agents:
 
     @property
     def levels(self) -> Ints:
-        return self._state.get("truncations", self._no_truncations)
+        return self._state.get(_LEVELS, self._level_zero)
 
     @property
     def finite(self) -> bool:
-        # Truncation keeps estimates finite, which spares a pass over them in every slot.
-        return "truncations" in self._state or all(
+        # An algorithm with levels resets values that overflow, so no slot needs to look for them.
+        return _LEVELS in self._state or all(
             np.isfinite(part).all() for part in self._state.values()
         )
 
@@ -85,8 +88,8 @@ class Agents:
             return
         self._average += averaging * (iterate - self._average)
         if self.levels is not levels:
-            truncated = self.levels > levels
-            self._average[truncated] = iterate[truncated]
+            risen = self.levels > levels
+            self._average[risen] = iterate[risen]
 
     def restart(self, order: Rewire) -> None:
         """Begin an epoch from the current estimates."""
@@ -97,8 +100,8 @@ class Agents:
         self._mark_absent(self._rows(order.absent))
         self._held = x[self._absent]
         self._state = self._algorithm.start(x)
-        if "truncations" in self._state:
-            self._state["truncations"] = levels
+        if _LEVELS in self._state:
+            self._state[_LEVELS] = levels
         self._average = self._estimates = None
 
     def _mark_absent(self, rows: Ints) -> None:

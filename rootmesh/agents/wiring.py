@@ -8,9 +8,11 @@ from scipy.sparse import csr_array
 
 from rootmesh.agents.rows import Links
 from rootmesh.arrays import Floats, Ints
+from rootmesh.topologies.entries import positions_in
 from rootmesh.topologies.weights import Phase, Weights
 
 _PLANNED_AHEAD = 16
+"""So many phases are planned before the first deadline runs, and the others when first used."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,12 +22,13 @@ class Plan:
     phase: int
     matrix: csr_array
     """Sums rows of a table: the agents' own values, and then those of the in-links. An agent takes
-    itself first and then its neighbours by number, so packing cannot change the rounding."""
+    itself first and then its neighbours by number, so the split into blocks cannot change the
+    rounding."""
     out_links: Links
     out_weights: Floats
     out_senders: Ints
     out_rows: dict[int, slice]
-    """The rows of this phase's post that go to each rank, this one included."""
+    """The rows of this phase's messages that go to each rank, this one included."""
     in_links: Links
     in_weights: Floats
     in_links_from: dict[int, Ints]
@@ -34,9 +37,9 @@ class Plan:
 
 
 class Wiring:
-    """Links between ranks are listed, and so are those inside this one if they can fail.
+    """`in_links` and `out_links` list the links between blocks, and with `all_fail` inner ones too.
 
-    With accounts, the table has a row for every listed in-link and one for the reset point.
+    With accounts, the table has a row for every listed in-link and one for the reset message.
     Without, it has rows for a phase's in-links alone, rank after rank.
     """
 
@@ -52,8 +55,8 @@ class Wiring:
         listed = (sends != self._receives) | all_fail
         self.out_links = np.flatnonzero(sends & listed)
         self.in_links = np.flatnonzero(self._receives & listed)
-        self.in_senders = weights.senders[self.in_links]
-        self.in_receivers = weights.receivers[self.in_links]
+        self.receiver_rows = weights.receivers[self.in_links] - span.start
+        """Each in-link's receiver, counted within the block."""
         self._plans: dict[int, Plan] = {}
         for phase in range(min(len(weights.phases), _PLANNED_AHEAD)):
             self.plan(phase)
@@ -63,16 +66,15 @@ class Wiring:
             plan = self._plans[phase] = self._make_plan(phase)
         return plan
 
-    def _rank_of(self, agents: Ints) -> Ints:
-        return np.searchsorted(self._rank_starts, agents, side="right") - 1
-
     def _make_plan(self, index: int) -> Plan:
         phase = self._weights.phases[index]
         out_used, out_links = _common(phase.links, self.out_links)
         in_used, in_links = _common(phase.links, self.in_links)
         out_table = phase.links[out_used]
         cuts = np.searchsorted(self._weights.receivers[out_table], self._rank_starts).tolist()
-        from_rank = self._rank_of(self.in_senders[in_links])
+        from_rank = (
+            self._rank_starts.searchsorted(self._weights.senders[phase.links[in_used]], "right") - 1
+        )
         in_links_from = {s: in_links[from_rank == s] for s in np.unique(from_rank).tolist()}
         places, height = in_links, len(self.in_links) + 1
         if not self._accounts:
@@ -111,10 +113,8 @@ class Wiring:
 
 def _common(used: Ints, listed: Ints) -> tuple[Ints, Ints]:
     """Where the links that are in both ascending lists stand in each."""
-    if not len(listed):
-        return listed, listed
-    places = np.searchsorted(listed, used).clip(max=len(listed) - 1)
-    found = np.flatnonzero(listed[places] == used)
+    places = positions_in(listed, used)
+    found = np.flatnonzero(places >= 0)
     return found, places[found]
 
 
