@@ -14,6 +14,7 @@ from rootmesh.errors import InputError
 from rootmesh.schema.scenario import DataSettings
 
 _POLL_SECONDS = 0.02
+"""Too short for a person to notice, and long enough to leave the processor idle."""
 
 
 class Feed:
@@ -46,7 +47,7 @@ class Feed:
         table, parts, polls = self.table, self._deal(), 0
         while (count := sum(len(part[0]) for part in parts)) < least and not table.stream.closed:
             if (polls := polls + 1) * _POLL_SECONDS > seconds:
-                raise table.doubt or InputError(
+                raise table.pending_error or InputError(
                     f"{table.origin} gave an agent {count:,} of the {least:,} complete rows it "
                     f"needs in {seconds:g} seconds. Check that the writer is running and flushes "
                     "each line."

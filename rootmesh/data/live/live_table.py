@@ -17,7 +17,7 @@ from rootmesh.schema.scenario import DataSettings
 _TITLE_LINES = 20
 """Until more lines than this have come, those that make no table may still be its titles."""
 _HEAD_ROWS = 25
-"""A log is known by its header and so many rows, which also show its layout to a resumed run."""
+"""The header and so many rows identify a log, and show its layout to a resumed run."""
 
 
 class LiveTable:
@@ -26,8 +26,8 @@ class LiveTable:
         self.origin = self.stream.origin
         self.columns: list[str] = []
         """The columns in use, from the first row on."""
-        self.doubt: InputError | None = None
-        """Why the lines so far make no table."""
+        self.pending_error: InputError | None = None
+        """Why the lines so far make no table. More lines may still mend that."""
         self.skipped = Counter[str]()
         self.unused: dict[str, str] = {}
         self._names: list[str] = []
@@ -112,13 +112,13 @@ class LiveTable:
         except InputError as error:
             if settled:
                 raise
-            self.doubt = error
+            self.pending_error = error
             return None
         named = wanted or self._settings.names or heading.layout.header is not None
         if not (settled or named or len(table) > 2 or 2 * len(columns) > len(table.names)):
             return None  # A title such as "Run 5" looks like a row.
         self._heading, self.columns, self._mark = heading, columns, table.mark
-        self._top, self.doubt, self._names = "", None, table.names
+        self._top, self.pending_error, self._names = "", None, table.names
         self._head_lines = int(table.lines[0]) + _HEAD_ROWS
         self.unused |= unused_columns(table, columns)
         return table

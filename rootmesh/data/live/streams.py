@@ -1,6 +1,6 @@
 """Bytes that are still being written: a growing file, or standard input.
 
-A stream knows its log by content, since a copy has a new inode and a rewritten file keeps its own.
+A log is identified by its content, since a copy has a new inode and a rewritten file keeps its own.
 """
 
 import os
@@ -16,7 +16,9 @@ from rootmesh.errors import InputError
 
 _PIECE = 1 << 18
 _PIECES_AHEAD = 64
+"""A fast writer to a pipe is made to wait once 16 MiB are unread."""
 _TAIL = 512
+"""The last bytes read mark the place in a log. So many span several rows, and seldom recur."""
 _REWRITTEN = (
     "begins as it did, but its latest rows have changed, so new rows cannot be told from those "
     "already counted. Only append to it, and begin a new run."
@@ -29,7 +31,7 @@ class Place:
 
     offset: int = 0
     head: bytes = b""
-    """The first bytes of the log. Until the reader shortens it, that is all that was read."""
+    """The first bytes of the log: all that were read, until `LiveTable` cuts them to a few rows."""
     tail: bytes = b""
     restarts: int = 0
     """How often another log has taken the place of the one that was being read."""
@@ -47,7 +49,7 @@ class Place:
 
 
 class GrowingFile:
-    """It need not exist yet, and may be rotated, or replaced by a copy."""
+    """A file that need not exist yet, and may be rotated or replaced by a copy."""
 
     closed = False
 
@@ -56,7 +58,7 @@ class GrowingFile:
             raise InputError(f"{path} cannot be followed. `follow` needs a plain text file.")
         self.origin, self.place, self._path = str(path), Place(), path
         self.catching_up = False
-        """Whether it has the start of the log again, but not yet all that was read of it."""
+        """Whether the file is a copy of the log that is still shorter than what was read."""
 
     def read(self) -> bytes:
         """Some new bytes, or none."""
@@ -72,7 +74,7 @@ class GrowingFile:
         return self.place.advance(piece)
 
     def _continuation(self, path: Path) -> bytes | None:
-        """The next bytes, if this file has the last ones where they were."""
+        """The next bytes, or None if this file does not have the tail at the known offset."""
         # Opening it each time notices a rotated log, and holds no descriptor for each agent.
         with suppress(FileNotFoundError), path.open("rb") as file:
             file.seek(self.place.offset - len(self.place.tail))

@@ -1,4 +1,4 @@
-"""Text files of graphs whose lines are not all edges."""
+"""Graphs as text that is no plain edge list: adjacency lists, DIMACS, and leading counts."""
 
 import re
 from itertools import dropwhile
@@ -29,13 +29,13 @@ def unusual_edges(text: str, path: Path, notes: list[str]) -> Edges | None:
             notes.append(f"The first numbers in {path} were taken as counts of nodes and edges.")
             return [(row[0], row[1]) for row in rows[top:]]
     edges = [(node, other) for node, *others in rows for other in others or [node]]
-    if declared or _adjacent(rows, edges, path):
+    if declared or _is_adjacency_list(rows, edges, path):
         notes.append(f"{path} was read as a node and then its neighbours on each line.")
         return edges
     return None
 
 
-def _adjacent(rows: list[list[str]], edges: Edges, path: Path) -> bool:
+def _is_adjacency_list(rows: list[list[str]], edges: Edges, path: Path) -> bool:
     """Whether each node has one line, and the further fields are neighbours, not weights."""
     rows = list(dropwhile(lambda row: len(row) == 1, rows))  # Titles would pass for lone nodes.
     further = {cell for row in rows for cell in row[2:]}
@@ -53,7 +53,7 @@ def _adjacent(rows: list[list[str]], edges: Edges, path: Path) -> bool:
 
 
 def _are_counts(top: list[list[str]], rows: list[list[str]], path: Path) -> bool:
-    """Edges may be listed in both directions, and a matrix's size has the nodes twice."""
+    """Whether `top` counts the nodes, once or twice, and the edges, listed one way or both."""
     first = [cell for row in top for cell in row]
     if len(first) > 3 or len(rows) < 2 or min(map(len, rows)) < 2 or not "".join(first).isdecimal():
         return False

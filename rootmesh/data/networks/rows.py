@@ -39,6 +39,8 @@ _TITLES = {
 }
 _EDGE = "sender", "receiver"
 _DATE = r"\d{4}-\d\d-\d\d"
+_HEADER_EVIDENCE = 100
+"""So many rows are enough to show which columns hold numbers."""
 
 
 def read_graph(source: object, notes: list[str]) -> Layout:
@@ -147,7 +149,7 @@ def _without_titles(cells: Cells, notes: list[str]) -> Cells:
 
 def _starts_with_header(cells: Cells, roles: Sequence[str]) -> bool:
     """Whether the first row holds titles: words over numbers, or the usual words for the roles."""
-    first, *body = cells.rows(0, 100)
+    first, *body = cells.rows(0, _HEADER_EVIDENCE)
     worded = [not (is_number(cell.rstrip("% ")) or re.match(_DATE, cell)) for cell in first]
     if not all(worded[: len(roles)]):
         # pandas numbers the columns of a table that has no titles, and leaves the index untitled.

@@ -19,7 +19,9 @@ _VALUES = r"(mean)?value|val|reading"
 _LEAST_STEPS = 4
 """So many steps in one direction confirm that a column with such a title counts."""
 _LEAST_UNTITLED = 20
+"""Under any other title it takes this many, since readings too can rise for a while."""
 _LEAST_DATE = 30_000
+"""Dates as days since 1900 or seconds since 1970 are above this, and may have fractions."""
 
 
 def wanted_names(settings: DataSettings, targets: Sequence[str] = ()) -> list[str]:
@@ -33,11 +35,15 @@ def used_columns(table: Table, settings: DataSettings, targets: Sequence[str] = 
     if settings.columns is None:
         taken = {table.names[table.place(name)] for name in apart if table.has(name)}
         columns = [name for name in table.numeric_names() if name not in taken]
-        counters = {name for name in columns if columns[1:] and _counts(table, name, bool(targets))}
+        counters = {
+            name for name in columns if columns[1:] and _is_counter(table, name, bool(targets))
+        }
         columns = [name for name in columns if name not in counters] or columns
     else:
-        aims = {table.place(name) for name in targets} if table.names else set()
-        columns = [n for n in settings.columns if not aims or table.place(n) not in aims]
+        target_places = {table.place(name) for name in targets} if table.names else set()
+        columns = [
+            n for n in settings.columns if not target_places or table.place(n) not in target_places
+        ]
     if not columns and table.names:
         besides = f" besides {a_few(apart)}" if apart else ""
         raise InputError(
@@ -56,8 +62,8 @@ def _titled(name: str, pattern: str) -> bool:
     return bool(re.fullmatch(pattern, re.sub(r"[\W_]|\(.*|\[.*", "", name.lower())))
 
 
-def _counts(table: Table, name: str, is_input: bool) -> bool:
-    """Whether a column numbers or times the rows. Time can be a model's input, though."""
+def _is_counter(table: Table, name: str, is_input: bool) -> bool:
+    """Whether a column is a counter or a clock. As a model's input, a clock is kept."""
     clock = _titled(name, _CLOCKS)
     if is_input and (clock or not _titled(name, f"{_NEVER_READINGS}|{_COUNTERS}")):
         return False
@@ -65,7 +71,6 @@ def _counts(table: Table, name: str, is_input: bool) -> bool:
         return True
     values, by = table.numbers([name])[:, 0], table.settings.agent_column
     titled = clock or _titled(name, _COUNTERS)
-    # Days since 1900 and seconds since 1970 are large, and may have fractions.
     if not titled and np.any((values != values.round()) & (np.abs(values) < _LEAST_DATE)):
         return False
     agents = table.spellings(by)[1] if by and table.has(by) else np.zeros(len(values), int)

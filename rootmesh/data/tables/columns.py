@@ -123,7 +123,7 @@ class Table:
         column = self.columns[place]
         if isinstance(column, np.ndarray):
             return column
-        with suppress(pa.ArrowInvalid):  # The quick way, where a point cannot group thousands.
+        with suppress(pa.ArrowInvalid):  # The quick way. A value like 0.5 shows a decimal point.
             plain = column.cast(pa.float64()).to_numpy()
             if self.settings.decimal != "," and np.any((plain > 0) & (plain < 1)):
                 return np.asarray(plain)

@@ -22,7 +22,7 @@ def by_name(
 
 
 def in_even_shares(rows: Floats, agents: int, split: str, seed: int) -> Owners:
-    """Complete rows are dealt apart from the others, so that gaps do not make shares uneven."""
+    """Each row's agent. Rows with gaps are dealt separately, so they leave the shares even."""
     owners = np.empty(len(rows), np.int32)
     whole = np.isfinite(rows).all(axis=1)
     complete, broken = np.flatnonzero(whole), np.flatnonzero(~whole)

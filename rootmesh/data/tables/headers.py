@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -13,18 +13,19 @@ from rootmesh.arrays import Bools
 from rootmesh.data.tables.cells import Cells, split_text, wrong_names
 from rootmesh.data.tables.columns import Table
 from rootmesh.data.tables.layout import find_layout, fold, is_position, without_end
-from rootmesh.data.tables.numerals import GAP_WORDS, Numerals, among, is_number
+from rootmesh.data.tables.numerals import Numerals, among, is_number, words_among
 from rootmesh.data.tables.separators import find_separator, split_line
 from rootmesh.errors import InputError
 from rootmesh.schema.scenario import DataSettings
 
 _CONTEXT_ROWS = 20
+"""So many first rows are split again with each later piece, to show what a row looks like."""
 _LEAD_IN = re.compile(r"^[#%/ ]*((columns?|fields) *[:=] *)?", re.IGNORECASE)
 _UNIT = re.compile(r"[/°%]|^[\[(]|^deg")
 
 
 class Heading:
-    """A file's column names by place, which fit all its rows, including those yet to come."""
+    """What the top of a file says of its layout and column names. It reads the later rows too."""
 
     def __init__(
         self, top: Cells | str, origin: str, settings: DataSettings, wanted: Sequence[str]
@@ -104,11 +105,11 @@ class Heading:
             if names & set(map(fold, header)) or not (wanted or self._settings.names or width < 2)
         ]
 
-        def merit(header: list[str]) -> tuple[int, ...]:
+        def score(header: list[str]) -> tuple[int, ...]:
             units = sum(bool(_UNIT.search(name)) for name in header)
             return len(names & set(map(fold, header))), len(set(header)), -units
 
-        return max(headers, key=merit, default=[])
+        return max(headers, key=score, default=[])
 
     def _comment_fields(self, text: str, wanted: Sequence[str]) -> list[list[str]]:
         """Ways to split a comment, since it need not have the separator of the rows."""
@@ -118,7 +119,7 @@ class Heading:
         return [[name.strip(", ") for name in split_line(text, mark)] for mark in marks]
 
     def split(self, text: str, first_line: int) -> Cells:
-        """The cells of further lines. The first rows show again what form they should have."""
+        """The cells of later lines of the same text."""
         start = first_line - len(self._context)
         text = "\n".join([*self._context, text])
         cells = split_text(text, self._origin, self._separator, len(self.names), start)
@@ -146,9 +147,12 @@ class Heading:
         )
 
     def _under_first_header(self, cells: Cells) -> Cells:
-        """Joined files and restarted loggers repeat the top, perhaps in another order."""
+        """Drop repeated headers, and put the columns below them in the first header's order.
+
+        Joined files and restarted loggers have them.
+        """
         names = list(map(fold, self._header))
-        if not (words := set(_words(names))):
+        if not (words := set(words_among(names))):
             return cells
 
         def is_header(fields: list[str]) -> bool:
@@ -162,7 +166,7 @@ class Heading:
             for fields in self._comment_fields(text, ())
             if line > self._start and len(fields) == len(names) and is_header(fields)
         }
-        known, repeats = _words(chain(names, *self._top)), []
+        known, repeats = words_among(chain(names, *self._top)), []
         suspects = np.any([among(column, known) for column in cells.columns[:3]], axis=0)
         for row in np.flatnonzero(suspects).tolist():
             (fields,) = cells.rows(row, row + 1)
@@ -182,7 +186,7 @@ class Heading:
         return replace(cells, columns=[*moved, *stored[len(names) :]])
 
     def _check_shape(self, cells: Cells) -> None:
-        """A row may lack last fields that hold words or nothing, for then no number can slip."""
+        """Refuse a row of the wrong length, unless it only lacks last fields without numbers."""
         if not len(cells) or not self._separator:
             return
         width = max(self.names, default=-1) + 1
@@ -205,10 +209,6 @@ class Heading:
             f"the table has {width}, so it is unclear which value belongs to which column. "
             f"{remedy}. If the header is at fault, set `names`."
         )
-
-
-def _words(cells: Iterable[str]) -> list[str]:
-    return [cell for cell in cells if cell.lower() not in GAP_WORDS and not is_number(cell)]
 
 
 def _places(names: list[str], header: list[str], where: str) -> list[int]:

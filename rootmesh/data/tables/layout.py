@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rootmesh.data.tables.cells import Cells
-from rootmesh.data.tables.numerals import GAP_WORDS, among, is_number
+from rootmesh.data.tables.numerals import GAP_WORDS, among, is_number, words_among
 from rootmesh.data.tables.separators import SAMPLE_ROWS, commonest
 from rootmesh.errors import InputError
 
@@ -17,6 +17,7 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _LAST_ROWS = 5
+"""Totals are looked for this far from the end, since a mean or a count may follow them."""
 
 
 def fold(name: str) -> str:
@@ -97,11 +98,12 @@ def find_layout(
 
 
 def is_position(name: str, width: int) -> bool:
+    """Whether it is one of the names 1, 2, … that columns without a header get."""
     return name.isdecimal() and float(name) <= width
 
 
 def _above_other_header(rows: list[list[str]]) -> list[list[str]]:
-    """Below a header that has the first one's names in other places, the columns differ."""
+    """The rows above the first header that repeats an earlier one's names in another order."""
     worded: list[list[str]] = []
     headers: list[list[str]] = []
     for place, row in enumerate(rows):
@@ -115,11 +117,11 @@ def _above_other_header(rows: list[list[str]]) -> list[list[str]]:
 
 
 def _find_stop(cells: Cells, first: int, numeric: list[int], width: int) -> int:
-    """Footnotes are last rows of words that do not have the shape of the table."""
+    """The row where footnotes begin: last rows of words that do not have the table's shape."""
     start = max(first + 1, len(cells) - SAMPLE_ROWS)
     stop = len(cells)
     for row in reversed(cells.rows(start, stop)):
-        words = [cell for cell in row if cell.lower() not in GAP_WORDS and not is_number(cell)]
+        words = words_among(row)
         numbers = sum(is_number(row[place]) for place in numeric)
         misshapen = cells.widths[stop - 1] != width
         displaced = any(row[place] in words for place in numeric)
@@ -157,7 +159,7 @@ def without_end(cells: Cells, layout: Layout, missing: Sequence[str | float]) ->
 
 
 def without_titles(cells: Cells) -> Cells:
-    """The header and rows of a table of names, where a row can look much like a title."""
+    """Drop the titles and footnotes of a table of names, whose rows can look much like them."""
     layout = find_layout(cells)
     counts = cells.filled().sum(axis=0)
     kept = np.zeros(len(cells), bool)

@@ -1,7 +1,7 @@
 """Numbers as people write them: either decimal mark, grouped thousands, and words for gaps."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -18,19 +18,24 @@ GAP_WORDS = frozenset(
 _SPACERS = " '’\u00a0\u202f\u2009"
 
 
-def _form(decimal: str, grouping: str) -> str:
+def _number_pattern(decimal: str, grouping: str) -> str:
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{grouping}{_SPACERS}][0-9]{{3}})+"
     in_lakhs = rf"[1-9][0-9]?(?:[{grouping}][0-9]{{2}})+[{grouping}][0-9]{{3}}"
     digits = rf"(?:[0-9]+|{grouped}|{in_lakhs})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
     return rf"^(?i:[-+−]?(?:(?:{digits})(?:e[-+−]?[0-9]+)?|inf|infinity))$"
 
 
-_FORMS = {".": _form(".", ","), ",": _form(",", ".")}
-_NUMBER = re.compile("|".join(_FORMS.values()))
+_PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_NUMBER = re.compile("|".join(_PATTERNS.values()))
 
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.match(cell))
+
+
+def words_among(cells: Iterable[str]) -> list[str]:
+    """The cells that are neither a number nor a gap."""
+    return [cell for cell in cells if cell.lower() not in GAP_WORDS and not is_number(cell)]
 
 
 def among(cells: pa.Array, words: Sequence[str]) -> Bools:
@@ -52,7 +57,7 @@ class Numerals:
         self._filled = filled = ~among(spellings, [*GAP_WORDS, *map(str, missing)])
         for word, digit in ("true", "1"), ("false", "0"):
             spellings = pc.if_else(among(spellings, [word]), digit, spellings)
-        point, comma = (_matches(spellings, _FORMS[mark]) & filled for mark in ".,")
+        point, comma = (_matches(spellings, _PATTERNS[mark]) & filled for mark in ".,")
         self._spellings, self._fits = spellings, {".": point, ",": comma}
         counts = np.bincount(self._codes, minlength=len(spellings))
         self.empty = not filled.any()

@@ -30,8 +30,7 @@ def find_sources(settings: DataSettings, scenario_folder: str) -> object:
     if data is None:
         raise InputError("[problem] has no `data`. Name a file there, or give the node --data.")
     if isinstance(data, str | os.PathLike):
-        awaited = settings.growing
-        return _find_files(folder, os.fspath(data), awaited)
+        return _find_files(folder, os.fspath(data), settings.growing)
     if getattr(data, "ndim", None) == 3:
         data = list(data)
     if isinstance(data, Mapping | list | tuple) and not data:
@@ -58,14 +57,14 @@ def _resolve(folder: Path, table: object) -> object:
     return folder / Path(table).expanduser() if isinstance(table, str | os.PathLike) else table
 
 
-def _find_files(folder: Path, pattern: str, awaited: bool) -> dict[str, object] | Path:
+def _find_files(folder: Path, pattern: str, may_appear: bool) -> dict[str, object] | Path:
     pattern = str(Path(pattern).expanduser())
     path = folder / pattern
     if path.is_dir():
         files = [file for file in path.iterdir() if file.suffix.lower() in _TABLES]
         stems = set(map(_stem, files))  # An agent with only an old workbook must not vanish.
         files += [file for file in path.glob("*.[xX][lL][sS]") if file.stem not in stems]
-    elif path.exists() or (awaited and glob.escape(pattern) == pattern):
+    elif path.exists() or (may_appear and glob.escape(pattern) == pattern):
         return path
     else:
         matches = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (may be absolute)

@@ -14,6 +14,11 @@ from rootmesh.errors import InputError
 from rootmesh.schema.scenario import DataSettings
 from rootmesh.topologies.names import a_few
 
+_SUM_TOLERANCE = 1e-4
+"""A written total is rounded, and so are the numbers above it."""
+_SHORT_TABLE, _SHORT_COLUMN = 5, 20
+"""In a table no longer than this, a last row may equal the sums by chance."""
+
 
 class Stack:
     def __init__(
@@ -87,11 +92,14 @@ class Stack:
 
 
 def refuse_sums(rows: Floats, last_piece: Table) -> None:
-    """Refuse a last row that is the sum of those above. In one short column that may be chance."""
+    """Refuse a last row that is the sum of those above."""
     sums = np.array([np.nansum(column) for column in rows[:-1].T])
     greatest = np.array([np.fmax.reduce(abs(column), initial=0) for column in rows[:-1].T])
-    totals = (abs(rows[-1]) > 2 * greatest) & np.isclose(sums, rows[-1], rtol=1e-4, atol=0)
-    if (totals.sum() > 1 and len(rows) > 5) or (totals.all() and len(rows) > 20):
+    totals = (abs(rows[-1]) > 2 * greatest) & np.isclose(
+        sums, rows[-1], rtol=_SUM_TOLERANCE, atol=0
+    )
+    several = totals.sum() > 1
+    if (several or totals.all()) and len(rows) > (_SHORT_TABLE if several else _SHORT_COLUMN):
         raise InputError(
             f"{last_piece.where(-1)}: this row holds the totals of the rows above, not a reading. "
             "Delete it."

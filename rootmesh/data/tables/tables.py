@@ -69,6 +69,7 @@ def read_pieces(
 
 
 def _refuse_prose(heading: Heading) -> None:
+    """In a table, at least about a quarter of the lines have the usual number of fields."""
     cells, layout = heading.body, heading.layout
     alike = (cells.widths == layout.width).sum()
     if layout.numeric and len(cells) + layout.first > 4 * alike and len(cells) > 3 * alike:

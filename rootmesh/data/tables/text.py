@@ -22,6 +22,7 @@ _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, "
 _LEAST_LINES = 500
 """A piece has a cost for each column, so those of a wide table must be longer."""
 _LONGEST_PIECE = 1 << 24
+"""Bytes. It bounds the memory that an open quote or a file without line ends can take."""
 
 
 @contextmanager
@@ -115,7 +116,7 @@ def decode(content: bytes, origin: str, encoding: str | None = None) -> str:
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         text, runs = re.subn("\0+", "\0", text)
-        # A power cut leaves only one here and there.
+        # A power cut leaves a few runs of NULs. Binary data and UTF-16 have them on most lines.
         if 4 * (runs - 1) > text.count("\n") or re.search("[\1-\6]", text):
             raise InputError(
                 f"{origin} is not a table in text, xlsx or Parquet form. "

@@ -51,7 +51,7 @@ def read_sheet(
     if not seen:
         raise InputError(f"{origin} has no sheet {sheet!r}. Set `sheet` to one of {titles}.")
     title = max(seen, key=lambda title: len(seen[title]))
-    texts = [[_spell(value, decimal or ".") for value in row] for row in seen[title]]
+    texts = [[_as_text(value, decimal or ".") for value in row] for row in seen[title]]
     cells = from_rows(f"{origin}, sheet {title}", texts)
     cells.widths[:] = len(cells.columns)  # No row is short: empty cells are just not stored.
     note = f"{origin} has the sheets {titles}; {title} was used. `sheet` picks another."
@@ -69,7 +69,7 @@ def _values(page: Any, merged: bool) -> list[list[object]]:
     return rows
 
 
-def _spell(value: object, decimal: str) -> str:
+def _as_text(value: object, decimal: str) -> str:
     if isinstance(value, float):
         digits = repr(value)
         # A fourth decimal keeps a true 1.234 from looking like a group of thousands.
