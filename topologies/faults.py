@@ -6,12 +6,11 @@ so every process that holds an end of the link works out the same.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from rootmesh.arrays import Bools, Floats, Ints
+from rootmesh.schema.scenario import Delay, Loss, Partition
 from rootmesh.topologies.hashing import Words, hashed, stream
 
 _FAULTS, _MEASURED_LOSS = 0x10551, 0x10552
@@ -19,32 +18,20 @@ _FAULTS, _MEASURED_LOSS = 0x10551, 0x10552
 _MOST_DRAWS_AT_ONCE = 1 << 20
 
 
-@dataclass(frozen=True, eq=False)
-class NumberedFault:
-    """One fault, with agents given by number. None for senders or receivers means all."""
+NumberedFault = Loss | Delay | Partition
+"""A fault on links whose lists hold the agents' numbers in place of their names."""
 
-    kind: Literal["loss", "delay", "partition"]
-    first: int = 1
-    last: int | None = None
-    senders: Ints | None = None
-    receivers: Ints | None = None
-    agents: Ints | None = None
-    """One side of a partition."""
-    probability: float = 0.0
-    burst: float | None = None
-    """The mean length of an outage, in slots."""
-    least: int = 0
-    most: int = 0
 
-    def covers(self, senders: Ints, receivers: Ints) -> Bools:
-        if self.agents is not None:
-            crossing: Bools = np.isin(senders, self.agents) != np.isin(receivers, self.agents)
-            return crossing
-        covered = np.ones(len(senders), dtype=bool)
-        for ends, chosen in (senders, self.senders), (receivers, self.receivers):
-            if chosen is not None:
-                covered &= np.isin(ends, chosen)
-        return covered
+def covers(fault: NumberedFault, senders: Ints, receivers: Ints) -> Bools:
+    """Which of these links the fault acts on."""
+    if isinstance(fault, Partition):
+        crossing: Bools = np.isin(senders, fault.agents) != np.isin(receivers, fault.agents)
+        return crossing
+    covered = np.ones(len(senders), dtype=bool)
+    for ends, chosen in (senders, fault.senders), (receivers, fault.receivers):
+        if chosen is not None:
+            covered &= np.isin(ends, chosen)
+    return covered
 
 
 class FaultInjector:
@@ -67,12 +54,12 @@ class FaultInjector:
             self._losses.append((1, math.inf, _independent_loss(draws, 1 - delivery)))
         for index, fault in enumerate(faults):
             span = fault.first, math.inf if fault.last is None else fault.last
-            covered = fault.covers(senders, receivers)
+            covered = covers(fault, senders, receivers)
             draws = _Draws(stream(seed, _FAULTS, index), keys)
-            if fault.kind == "partition":
+            if isinstance(fault, Partition):
                 self._losses.append((*span, _total_loss(covered)))
-            elif fault.kind == "delay":
-                self._delays.append((*span, _uniform_delay(draws, covered, fault)))
+            elif isinstance(fault, Delay):
+                self._delays.append((*span, _uniform_delay(draws, covered, *fault.slots)))
             elif (memory := (fault.burst or 0) * (1 - fault.probability)) > 1:
                 self._losses.append((*span, _Bursts(draws, covered, fault, 1 / memory).lost))
             else:
@@ -133,15 +120,15 @@ def _independent_loss(draws: _Draws, probability: Floats) -> Callable[[int], Boo
     return lambda slot: draws.at(slot) < below
 
 
-def _uniform_delay(draws: _Draws, covered: Bools, fault: NumberedFault) -> Callable[[int], Ints]:
-    least, choices = covered * fault.least, covered * (fault.most - fault.least + 1)
-    return lambda slot: ((draws.at(slot) >> 32).view(np.int64) * choices >> 32) + least
+def _uniform_delay(draws: _Draws, covered: Bools, least: int, most: int) -> Callable[[int], Ints]:
+    lowest, choices = covered * least, covered * (most - least + 1)
+    return lambda slot: ((draws.at(slot) >> 32).view(np.int64) * choices >> 32) + lowest
 
 
 class _Bursts:
     """A Markov chain per link, up or down: each slot redraws the state with chance `redraw`."""
 
-    def __init__(self, draws: _Draws, covered: Bools, fault: NumberedFault, redraw: float) -> None:
+    def __init__(self, draws: _Draws, covered: Bools, fault: Loss, redraw: float) -> None:
         self._draws = draws
         self._covered = np.flatnonzero(covered)
         loss = np.where(covered, fault.probability, 0.0)

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
+from msgspec import structs
 
 from rootmesh.arrays import Ints
 from rootmesh.errors import InputError
 from rootmesh.schema import limits
-from rootmesh.schema.scenario import Crash, Delay, Fault, Loss, Name, Partition
-from rootmesh.topologies.faults import NumberedFault
+from rootmesh.schema.scenario import Crash, Delay, Fault, Name, Partition
+from rootmesh.topologies.faults import NumberedFault, covers
 from rootmesh.topologies.names import Numbered, a_few, composed
 from rootmesh.topologies.weights import Weights
 
+_Kind = TypeVar("_Kind", bound=Fault)
 _DELAYED_PER_ACCOUNT = 3
 """This many delayed messages take as much memory as one link's account."""
 
@@ -26,37 +29,14 @@ class Outage:
     last: int | None
 
 
-def link_troubles(
-    faults: Sequence[Loss | Delay | Partition | Crash], names: Sequence[str]
-) -> list[NumberedFault]:
+def link_troubles(faults: Sequence[Fault], names: Sequence[str]) -> list[NumberedFault]:
     """The losses, delays and partitions, in the scenario's order."""
-    numbered = []
-    for index, fault in enumerate(faults):
-        if isinstance(fault, Crash):
-            continue
-        where = _checked(fault, index)
-        span = fault.first, fault.last
-        if isinstance(fault, Partition):
-            side = _numbers(fault.agents, names, f"{where}: 'agents'")
-            if len(side) == len(names):
-                raise InputError(f"{where} lists every agent. List only those on one side of it.")
-            numbered.append(NumberedFault("partition", *span, agents=side))
-            continue
-        senders, receivers = (
-            None if listed is None else _numbers(listed, names, f"{where}: '{key}'")
-            for key, listed in (("senders", fault.senders), ("receivers", fault.receivers))
-        )
-        if isinstance(fault, Loss):
-            entry = NumberedFault(
-                "loss", *span, senders, receivers, probability=fault.probability, burst=fault.burst
-            )
-        else:
-            least, most = fault.slots
-            if least > most:
-                raise InputError(f"{where}: 'slots' is [least, most]. Write [{most}, {least}].")
-            entry = NumberedFault("delay", *span, senders, receivers, least=least, most=most)
-        numbered.append(entry)
-    return numbered
+    return [_numbered(f, n, names) for n, f in enumerate(faults) if isinstance(f, NumberedFault)]
+
+
+def crashes(faults: Sequence[Fault], names: Sequence[str]) -> list[Outage]:
+    numbered = (_numbered(f, n, names) for n, f in enumerate(faults) if isinstance(f, Crash))
+    return [Outage(np.array(crash.agents), crash.first, crash.last) for crash in numbered]
 
 
 def require_room_for_accounts(weights: Weights, width: int, faults: list[NumberedFault]) -> None:
@@ -64,8 +44,9 @@ def require_room_for_accounts(weights: Weights, width: int, faults: list[Numbere
     links = len(weights.senders)
     lag = np.zeros(links)
     for fault in faults:
-        covered = fault.covers(weights.senders, weights.receivers)
-        lag = np.maximum(lag, covered * (fault.least + fault.most) / 2)
+        if isinstance(fault, Delay):
+            covered = covers(fault, weights.senders, weights.receivers)
+            lag = np.maximum(lag, covered * sum(fault.slots) / 2)
     delayed = round(np.mean([lag[phase.links].sum() for phase in weights.phases]))
     if (links + delayed / _DELAYED_PER_ACCOUNT) * width > limits.ACCOUNT_FLOATS:
         held = f" and {delayed:,} delayed messages" if delayed else ""
@@ -76,28 +57,26 @@ def require_room_for_accounts(weights: Weights, width: int, faults: list[Numbere
         )
 
 
-def crashes(
-    faults: Sequence[Loss | Delay | Partition | Crash], names: Sequence[str]
-) -> list[Outage]:
-    outages = []
-    for index, fault in enumerate(faults):
-        if isinstance(fault, Crash):
-            agents = _numbers(fault.agents, names, f"{_checked(fault, index)}: 'agents'")
-            outages.append(Outage(agents, fault.first, fault.last))
-    return outages
-
-
-def _checked(fault: Fault, index: int) -> str:
-    """Check a fault's slots, and return what messages call it."""
+def _numbered(fault: _Kind, index: int, names: Sequence[str]) -> _Kind:
+    """Check a fault, and give a copy that lists agents by number."""
     where = f"Fault {index + 1} ({fault.__struct_config__.tag})"
     if fault.last is not None and fault.last < fault.first:
         raise InputError(
             f"{where} ends before it starts: 'last' is {fault.last} and 'first' is {fault.first}."
         )
-    return where
+    numbers = {
+        key: _numbers(listed, names, f"{where}: '{key}'")
+        for key in ("agents", "senders", "receivers")
+        if (listed := getattr(fault, key, None)) is not None
+    }
+    if isinstance(fault, Partition) and len(numbers["agents"]) == len(names):
+        raise InputError(f"{where} lists every agent. List only those on one side of it.")
+    if isinstance(fault, Delay) and fault.slots[0] > fault.slots[1]:
+        raise InputError(f"{where}: 'slots' is [least, most]. Write {sorted(fault.slots)}.")
+    return structs.replace(fault, **numbers)
 
 
-def _numbers(listed: list[Name], names: Sequence[str], where: str) -> Ints:
+def _numbers(listed: list[Name], names: Sequence[str], where: str) -> list[int]:
     if not listed:
         raise InputError(f"{where} is empty, so the fault would do nothing. List some agents.")
     wanted = dict.fromkeys(composed(str(name)) for name in listed)
@@ -110,4 +89,4 @@ def _numbers(listed: list[Name], names: Sequence[str], where: str) -> Ints:
             f"{where} lists agents that are not in the network: {a_few(unknown)}. "
             f"Its agents are {a_few(names)}."
         )
-    return np.array(sorted(found.values()), dtype=np.int64)
+    return sorted(found.values())

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from reading import read_columns
 
 from rootmesh.data.networks.rows import read_cells, read_links, read_positions
+from rootmesh.data.tables.cells import split_text
 from rootmesh.data.tables.tables import read_table
 from rootmesh.errors import InputError
 from rootmesh.schema import limits
@@ -241,3 +242,13 @@ def test_fields_become_numbers(save):
     assert_array_equal(read_positions(save(text), []).positions, [[1.5, 1.25], [2, 2]])
     with pytest.raises(InputError, match=r"table\.csv, line 3, column 'y': 'x'"):
         read_positions(save(text + "c;3;x\n"), [])
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_text_without_quotes_is_split_as_text_with_them_is(separator):
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        rest = "".join(rng.choice(["1", "é", " ", "\n", separator, separator], 40))
+        quick, full = (split_text(f"{a}{separator}{rest}", "", separator) for a in ("a", '"a"'))
+        assert quick.columns == full.columns and quick.skipped == full.skipped
+        np.testing.assert_array_equal([quick.lines, quick.widths], [full.lines, full.widths])
