@@ -6,10 +6,9 @@ are written at the barriers where the nodes save their blocks, and suit nodes th
 
 import unicodedata
 import zlib
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from operator import attrgetter
+from statistics import multimode
 
 from msgspec import Struct
 
@@ -27,16 +26,17 @@ from rootmesh.transport.messages import Hello
 _LATEST = "checkpoint"
 _GENERATIONS = ("checkpoint-0", "checkpoint-1")
 FILES = (_LATEST, *_GENERATIONS)
+_serial = attrgetter("serial")
 
 
-class Charter(Struct, frozen=True, rename={"ranks": "seats"}):
+class Manifest(Struct, frozen=True, rename={"ranks": "seats"}):
     """What stays the same throughout a run."""
 
     run: bytes
     ranks: int
     settings: dict[str, str]
     origin: str
-    """The command that began it, in a form that only that command needs to know again."""
+    """Identifies the command that began the run, so that the same command can find it again."""
 
 
 class Tallies(Struct):
@@ -51,24 +51,20 @@ class Tallies(Struct):
         return sum(missed), sum(dropped)
 
 
-class _Checkpoint(Struct):
+class _Checkpoint(Struct, rename={"manifest": "charter"}):
     serial: int
-    charter: Charter
+    manifest: Manifest
     tallies: Tallies
     progress: bytes
+
+    def unpacked(self) -> Progress:
+        progress: Progress = unpack(self.progress, Progress)
+        return progress
 
 
 class _StoredCheckpoint(_Checkpoint):
     def __post_init__(self) -> None:
-        unpack(self.progress, Progress)  # Format 1 has no checksum to vouch for it.
-
-
-@dataclass(frozen=True)
-class Restart:
-    progress: Progress
-    positions: dict[int, Position]
-    exact: bool
-    """Whether every rank that was present goes on from where it was."""
+        self.unpacked()  # Format 1 has no checksum to vouch for it.
 
 
 def run_settings(scenario: Scenario, names: Sequence[str]) -> dict[str, str]:
@@ -96,23 +92,29 @@ def _checksums(settings: Mapping[str, str], key: str) -> set[str]:
 
 
 class Checkpoints:
-    def __init__(self, charter: Charter) -> None:
-        self.charter = charter
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = self.charter = manifest
         self.tallies = Tallies()
-        self._kept: dict[str, _Checkpoint] = {}
-        self._serial = 0
         self.written = False
         """Whether this process has added to them."""
-        self._generation: Literal[0, 1] = 1
+        self._kept: dict[str, _Checkpoint] = {}
+        self._generation = 1
 
     @staticmethod
     def read(files: Mapping[str, bytes]) -> "Checkpoints":
         """Files that are damaged or of another run are passed over, as long as one is sound."""
-        kept = _sound(files)
-        newest = max(kept.values(), key=lambda checkpoint: checkpoint.serial)
-        checkpoints = Checkpoints(newest.charter)
-        checkpoints.tallies, checkpoints._serial = newest.tallies, newest.serial
-        checkpoints._kept = kept
+        refusal = "The run cannot be continued: its"
+        if not files:
+            raise InputError(f"{refusal} checkpoint is missing.")
+        sound = checkpoint_format.decode_sound(files, _StoredCheckpoint, refusal)
+        run, *tied = multimode(checkpoint.manifest.run for checkpoint in sound.values())
+        if tied:
+            raise InputError(f"{refusal} checkpoints are of different runs ({', '.join(sound)}).")
+        kept = {name: c for name, c in sound.items() if c.manifest.run == run}
+        newest = max(kept.values(), key=_serial)
+        checkpoints = Checkpoints(newest.manifest)
+        checkpoints.tallies = newest.tallies
+        checkpoints._kept.update(kept)
         first, second = (kept[name].serial if name in kept else 0 for name in _GENERATIONS)
         checkpoints._generation = 0 if first > second else 1
         return checkpoints
@@ -122,57 +124,37 @@ class Checkpoints:
         return bool(self._kept)
 
     def newest(self) -> Progress | None:
-        if not self._kept:
-            return None
-        checkpoint = max(self._kept.values(), key=lambda checkpoint: checkpoint.serial)
-        progress: Progress = unpack(checkpoint.progress, Progress)
-        return progress
+        return max(self._kept.values(), key=_serial).unpacked() if self._kept else None
 
     def write_latest(self, progress: Progress) -> Store:
         return Store(_LATEST, self._write(_LATEST, progress), durable=False)
 
-    def write_generation(self, progress: Progress) -> tuple[Literal[0, 1], Store]:
-        self._generation = 1 if self._generation == 0 else 0
+    def write_generation(self, progress: Progress) -> tuple[int, Store]:
+        self._generation = 1 - self._generation
         name = _GENERATIONS[self._generation]
         return self._generation, Store(name, self._write(name, progress))
 
     def _write(self, name: str, progress: Progress) -> bytes:
-        self._serial += 1
         self.written = True
-        self._kept[name] = _Checkpoint(self._serial, self.charter, self.tallies, pack(progress))
+        serial = 1 + max(map(_serial, self._kept.values()), default=0)
+        self._kept[name] = _Checkpoint(serial, self.manifest, self.tallies, pack(progress))
         return checkpoint_format.encode(self._kept[name])
 
-    def choose(self, hellos: Mapping[int, Hello]) -> Restart:
-        """The checkpoint that the most ranks can go on from, and of those the newest."""
+    def choose(self, hellos: Mapping[int, Hello]) -> tuple[Progress, dict[int, Position]]:
+        """The newest checkpoint that the most ranks can go on from, and where each rank stands."""
         options = []
         for name, checkpoint in self._kept.items():
-            progress = unpack(checkpoint.progress, Progress)
-            positions = {rank: _position(hello, progress) for rank, hello in hellos.items()}
-            going_on = {rank for rank, at in positions.items() if progress.continued_by(at)}
-            needed = set(range(self.charter.ranks)) - set(progress.membership.lost_ranks)
-            restart = Restart(progress, positions, needed <= going_on)
-            options.append(((len(going_on), checkpoint.serial), name, restart))
-        _, name, restart = max(options, key=lambda option: option[0])
+            progress = checkpoint.unpacked()
+            # A saved block suits only its own barrier, as it has no packets to resend.
+            barrier = Position(progress.membership.epoch, progress.slot)
+            at = {r: barrier if barrier in h.saved else h.position for r, h in hellos.items()}
+            going_on = {rank for rank in at if progress.continued_by(at[rank])}
+            options.append(((len(going_on), checkpoint.serial), name, progress, at, going_on))
+        _, name, progress, positions, going_on = max(options, key=lambda option: option[0])
         if not any(hello.position.epoch for hello in hellos.values()):
             self.tallies = self._kept[name].tallies  # What went wrong after it is undone.
-        self.tallies.missed += not restart.exact
+        needed = set(range(self.manifest.ranks)) - set(progress.membership.lost_ranks)
+        self.tallies.missed += not needed <= going_on
         if name in _GENERATIONS:  # The next barrier must not overwrite the one that is in use.
-            self._generation = 0 if name == _GENERATIONS[0] else 1
-        return restart
-
-
-def _sound(files: Mapping[str, bytes]) -> dict[str, _Checkpoint]:
-    refusal = "The run cannot be continued: its"
-    if not files:
-        raise InputError(f"{refusal} checkpoint is missing.")
-    kept = checkpoint_format.decode_sound(files, _StoredCheckpoint, refusal)
-    (run, most), *others = Counter(c.charter.run for c in kept.values()).most_common()
-    if others and others[0][1] == most:
-        raise InputError(f"{refusal} checkpoints are of different runs ({', '.join(kept)}).")
-    return {name: c for name, c in kept.items() if c.charter.run == run}
-
-
-def _position(hello: Hello, progress: Progress) -> Position:
-    """A saved block suits only its own barrier, as it has no packets to resend."""
-    barrier = Position(progress.membership.epoch, progress.slot)
-    return barrier if barrier in hello.saved else hello.position
+            self._generation = _GENERATIONS.index(name)
+        return progress, positions

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from rootmesh.control.result import Result
 from rootmesh.control.snapshot import Watch
-from rootmesh.coordinator.actions import Deliver, Exit, Send, Show, WakeAt
-from rootmesh.coordinator.checkpoints import FILES, Charter, Checkpoints, difference, run_settings
+from rootmesh.coordinator.actions import Deliver, Show, WakeAt
+from rootmesh.coordinator.checkpoints import FILES, Checkpoints, Manifest, difference, run_settings
 from rootmesh.coordinator.gathering import Rules
 from rootmesh.coordinator.machine import Coordinator
 from rootmesh.data.networks.network import Network
 from rootmesh.errors import InputError
 from rootmesh.schema.scenario import Scenario
-from rootmesh.transport.effects import Say, StateFolder, Store, read_stored
-from rootmesh.transport.looping import Loop
+from rootmesh.transport.effects import Action, Send
 from rootmesh.transport.messages import RUN_BYTES
+from rootmesh.transport.shell import Shell, read_stored
 from rootmesh.transport.sockets import Socket, readable, send_to, waiting_by_sender
 
-_LONGEST_PAUSE = 0.2
+_LONGEST_PAUSE = 0.2  # Seconds, so that Ctrl-C and the progress bar answer promptly.
 
 
 @dataclass(frozen=True)
@@ -39,21 +39,21 @@ class Hooks:
 def new_run(scenario: Scenario, network: Network, ranks: int, origin: str = "") -> Checkpoints:
     settings = run_settings(scenario, network.names)
     ranks = min(ranks, len(network.names))
-    return Checkpoints(Charter(secrets.token_bytes(RUN_BYTES), ranks, settings, origin))
+    return Checkpoints(Manifest(secrets.token_bytes(RUN_BYTES), ranks, settings, origin))
 
 
 def stored_run(scenario: Scenario, network: Network, ranks: int | None, state: Path) -> Checkpoints:
     """The checkpoints in `state`. Raises InputError unless they are of this scenario."""
     checkpoints = Checkpoints.read(read_stored(state, FILES))
-    charter = checkpoints.charter
-    if found := difference(charter.settings, run_settings(scenario, network.names)):
+    manifest = checkpoints.manifest
+    if found := difference(manifest.settings, run_settings(scenario, network.names)):
         key, then, now = found
         raise InputError(
             f"The run in {state.parent} had other settings: {key} was {then} and is now {now}."
         )
-    if ranks is not None and min(ranks, len(network.names)) != charter.ranks:
+    if ranks is not None and min(ranks, len(network.names)) != manifest.ranks:
         raise InputError(
-            f"The run in {state.parent} had {charter.ranks:,} nodes, and must go on with as many."
+            f"The run in {state.parent} had {manifest.ranks:,} nodes, and must go on with as many."
         )
     return checkpoints
 
@@ -69,72 +69,58 @@ def serve(
 ) -> Result:
     """Coordinate a run to its end. Raises InputError or RunError."""
     coordinator = Coordinator(scenario, network, checkpoints, rules, secrets.randbits(62) + 1)
-    shell = _Shell(coordinator, router, StateFolder(state, hooks.say), hooks)
-    Loop.run(shell.serve)
-    assert shell.result is not None
-    return shell.result
+    return _Shell(coordinator, router, state, hooks).run()
 
 
-class _Shell:
+class _Shell(Shell):
     def __init__(
-        self, coordinator: Coordinator, router: Socket, state: StateFolder, hooks: Hooks
+        self, coordinator: Coordinator, router: Socket, state: Path | None, hooks: Hooks
     ) -> None:
-        self._coordinator, self._router, self._state, self._hooks = (
-            coordinator,
-            router,
-            state,
-            hooks,
-        )
-        self.result: Result | None = None
-        self._loop: Loop
+        super().__init__(state, hooks.say)
+        self._coordinator, self._router, self._hooks = coordinator, router, hooks
+        self._result: Result | None = None
 
-    async def serve(self, loop: Loop) -> None:
-        self._loop = loop
+    def run(self) -> Result:
+        self._run(self._tick, self._serve, self._router)
+        assert self._result is not None
+        return self._result
+
+    def _tick(self) -> None:
         coordinator, hooks = self._coordinator, self._hooks
-        loop.on_readable(self._router, self._read)
-        while not loop.over:
-            if hooks.stopping.is_set():
-                coordinator.stop()
-            if hooks.tend is not None:
-                self._read()  # A node's last words come before the news of its death.
-                hooks.tend(coordinator)
-            self._wake()
-            if self.result is None:
-                self._show()
-            await loop.pause(min(_LONGEST_PAUSE, coordinator.timing.beat / 2))
+        if hooks.stopping.is_set():
+            coordinator.stop()
+        if hooks.tend is not None:
+            self._serve()  # A node's error report must be read before its death is seen.
+            hooks.tend(coordinator)
+        self._wake()
+        if self._result is None:
+            self._carry_out(Show())
+        self._later(min(_LONGEST_PAUSE, coordinator.timing.interval / 2), self._tick)
 
     def _wake(self) -> None:
-        self._read()  # Silence is judged only after all that has come is read.
+        self._serve()  # Silence is judged only after all that has come is read.
         self._coordinator.wake(time.monotonic())
-        self._carry_out()
+        self._serve()
 
-    def _read(self) -> None:
+    def _serve(self) -> None:
         for identity, frame in list(waiting_by_sender(self._router)):
             self._coordinator.receive(identity, frame, time.monotonic())
-        self._carry_out()
-
-    def _show(self) -> None:
-        if self._hooks.watch is not None:
-            self._hooks.watch(self._coordinator.snapshot())
-
-    def _carry_out(self) -> None:
-        for action in self._coordinator.take_actions():
-            match action:
-                case Send(identity, frame):
-                    send_to(self._router, identity, frame)
-                case Store():
-                    self._state.store(action)
-                case Show():
-                    self._show()
-                case WakeAt(due):
-                    self._loop.later(due - time.monotonic(), self._wake)
-                case Say(text):
-                    self._hooks.say(text)
-                case Deliver(result):
-                    self.result = result
-                    if self._hooks.deliver is not None:
-                        self._hooks.deliver(result)
-                case Exit(error):
-                    self._loop.end(error)
+        for action in self._coordinator.outbox.take():
+            self._carry_out(action)
         if readable(self._router):  # A send can consume the signal that a frame has come.
-            self._loop.soon(self._read)
+            self._soon(self._serve)
+
+    def _carry_out(self, action: Action) -> None:
+        match action:
+            case Send(frame, identity):
+                send_to(self._router, identity, frame)
+            case Show() if self._hooks.watch is not None:
+                self._hooks.watch(self._coordinator.snapshot())
+            case WakeAt(due):
+                self._later(due - time.monotonic(), self._wake)
+            case Deliver(result):
+                self._result = result
+                if self._hooks.deliver is not None:
+                    self._hooks.deliver(result)
+            case _:
+                super()._carry_out(action)

@@ -3,18 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from rootmesh.control.progress import Progress
-from rootmesh.coordinator.actions import Action
 from rootmesh.coordinator.registry import Member, Registry
 from rootmesh.errors import RunError
-from rootmesh.transport.effects import Say
-from rootmesh.transport.timing import Timing
 
-FIRST_WAIT = 3600.0
-RETURN_WAIT = 600.0
+FIRST_WAIT, RETURN_WAIT = 3600.0, 600.0
 """Seconds without a new arrival after which the coordinator gives up, before and in a run."""
-_RECONNECTING = 15.0
-_RESTARTING = 60.0
+_RECONNECTING, _RESTARTING = 15.0, 60.0
 """Seconds that a run which can go on waits for stragglers: when nodes have stayed up, and when all
 are being started again."""
 _NEWS, _REMINDER = 1.0, 30.0
@@ -30,29 +27,21 @@ class Rules:
 
 
 class Gathering:
-    def __init__(
-        self,
-        registry: Registry,
-        progress: Progress | None,
-        timing: Timing,
-        rules: Rules,
-        actions: list[Action],
-    ) -> None:
-        self._registry, self._ranks, self._progress = registry, len(registry.starts), progress
-        self._timing, self._actions, self._own_nodes = timing, actions, rules.own_nodes
+    def __init__(self, registry: Registry, progress: Progress | None, rules: Rules) -> None:
+        self._registry, self._progress, self._timing = registry, progress, registry.timing
+        self._own_nodes = rules.own_nodes
         self._limit = rules.wait or (FIRST_WAIT if progress is None else RETURN_WAIT)
         self._ever_ready: set[int] = set()
-        self._last_arrival = timing.listened
+        self._last_arrival = self._said_at = self._timing.listened
         self._full_since: float | None = None
         self._said: list[int] = []
-        self._said_at = timing.listened
         self._pause = _REMINDER if rules.own_nodes else _NEWS
 
     def complete(self) -> bool:
-        """Whether to begin with the ranks that are ready. Raises RunError when out of patience."""
+        """Whether to begin with the ranks that are ready. Raises RunError on a timeout."""
         registry, now = self._registry, self._timing.listened
         ready = registry.ready()
-        missing = [rank for rank in range(self._ranks) if rank not in ready]
+        missing = [rank for rank in range(len(registry.spans)) if rank not in ready]
         if not missing:
             return self._own_nodes or not self._holder_may_return(ready)
         loading = registry.loading()
@@ -60,24 +49,29 @@ class Gathering:
             self._ever_ready.update(ready)
             self._last_arrival = now
         waited = now - self._last_arrival
-        progress, in_vain = self._progress, registry.given_up.keys() >= set(missing)
-        if progress and not loading and not registry.all_down(ready, progress.membership.down):
+        progress, hopeless = self._progress, registry.given_up.keys() >= set(missing)
+        if progress and not loading and self._any_up(ready, progress):
             stayed_up = any(member.hello.position.epoch for member in ready.values())
-            if in_vain or (stayed_up and set(missing) <= set(progress.membership.lost_ranks)):
+            if hopeless or (stayed_up and set(missing) <= set(progress.membership.lost_ranks)):
                 return True
             grace = min(_RECONNECTING if stayed_up else _RESTARTING, self._limit)
             if waited >= grace and not self._timing.never:
                 return True
-        if in_vain:
+        if hopeless:
             raise registry.given_up[missing[0]]
         whom = registry.agents(missing)
         if waited > self._limit:
             raise RunError(f"Gave up after waiting {self._limit:g} seconds for {whom}.")
         if now - self._said_at >= (_REMINDER if missing == self._said else self._pause):
             self._said, self._said_at = missing, now
-            count = f"{len(missing):,} of {self._ranks:,} nodes"
-            self._actions.append(Say(f"Waiting for {count}: {whom}."))
+            count = f"{len(missing):,} of {len(registry.spans):,} nodes"
+            registry.outbox.say(f"Waiting for {count}: {whom}.")
         return False
+
+    def _any_up(self, ready: Mapping[int, Member], progress: Progress) -> bool:
+        """Whether these ranks have an agent that the scenario has not crashed."""
+        spans, down = self._registry.spans, progress.membership.down
+        return not all(np.isin(spans[rank], down).all() for rank in ready)
 
     def _holder_may_return(self, ready: Mapping[int, Member]) -> bool:
         """After a restart, a spare node can be quicker than the one that holds its rank's state."""

@@ -2,7 +2,7 @@
 
 It gathers nodes, relays a conductor's orders to them, and says goodbye. If it runs out of nodes it
 gathers again and goes on from a checkpoint, just as it does after a restart. Its shell passes on
-every frame that has come, calls `wake` twice a heartbeat, and carries out `take_actions()`.
+every frame that has come, calls `wake` twice a heartbeat, and carries out the `outbox`.
 """
 
 import msgspec
@@ -10,37 +10,48 @@ import msgspec
 from rootmesh.control.conductor import Conductor, NoAgentLeft, share_out
 from rootmesh.control.progress import Progress
 from rootmesh.control.snapshot import RankState, Snapshot
-from rootmesh.coordinator.absence import Absence
-from rootmesh.coordinator.actions import Action, Deliver, Send
+from rootmesh.coordinator.actions import Deliver
 from rootmesh.coordinator.checkpoints import FILES, Checkpoints
 from rootmesh.coordinator.differences import Differences
 from rootmesh.coordinator.gathering import Gathering, Rules
-from rootmesh.coordinator.reception import Reception
 from rootmesh.coordinator.registry import Member, Registry
 from rootmesh.coordinator.relay import Relay
-from rootmesh.coordinator.shutdown import Shutdown
 from rootmesh.data.networks.network import Network
 from rootmesh.errors import InputError, RunError
 from rootmesh.scenarios.in_force import comparable
 from rootmesh.schema.scenario import Scenario
 from rootmesh.transport import wire
-from rootmesh.transport.effects import Say, Store
+from rootmesh.transport.effects import Exit, Outbox, Send, Store
 from rootmesh.transport.messages import (
     Answer,
-    Failure,
+    DaemonError,
+    FromNode,
     Goodbye,
     Heartbeat,
     HeartbeatReply,
     Hello,
-    Leaving,
 )
 from rootmesh.transport.software import software_of
-from rootmesh.transport.timing import BUSY_LIMIT, LONGEST_DEADLINE, Timing
+from rootmesh.transport.timing import BUSY_LIMIT, LEAST_DEADLINE, LONGEST_DEADLINE, Timing
 
 _WORTH_KEEPING = 60.0
-"""A run that fails sooner leaves no checkpoint in the way of the next attempt."""
-_LATE = 2
-"""Heartbeats after which a rank is shown as late."""
+"""A run that fails in fewer seconds leaves no checkpoint in the way of the next attempt."""
+_GRACE = 60.0
+"""Seconds that a lost node is waited for: enough to start a process or a container again."""
+_RANKS_PER_SECOND = 50
+"""Many nodes often share few cores, so a large run starts with a longer deadline."""
+_LATE_HEARTBEATS = 2
+_GOODBYE_DEADLINES = 3
+"""Enough for a node to notice a dead connection and dial anew."""
+
+
+class _Shutdown(msgspec.Struct):
+    """The last stage, in which the goodbye is repeated until every living node has heard it."""
+
+    goodbye: Goodbye
+    error: DaemonError | None
+    awaited: set[bytes]
+    until: float
 
 
 class Coordinator:
@@ -54,72 +65,69 @@ class Coordinator:
     ) -> None:
         """`term` must differ from that of any earlier coordinator: a large random number does."""
         self._scenario, self._network, self._checkpoints = scenario, network, checkpoints
-        self._rules, self._term = rules, term
-        self._ranks = share_out(len(network.names), checkpoints.charter.ranks)
-        self.timing = Timing(scenario.deadline, rules.own_nodes)
-        self.timing.expect_ranks(len(self._ranks))
-        self._now, self._resumed = 0.0, checkpoints.any
-        self._actions: list[Action] = []
-        self._registry = Registry(network.names, self._ranks, self.timing)
-        self._absence = Absence(self._registry, self.timing, rules.wait, self._actions)
-        self._differences = Differences(software_of(scenario), self._registry)
+        self._rules, self._now, self._resumed = rules, 0.0, checkpoints.any
+        names, manifest = network.names, checkpoints.manifest
+        spans = share_out(len(names), manifest.ranks)
+        self.outbox = Outbox()
+        self.timing = timing = Timing(scenario.deadline, rules.own_nodes)
+        timing.floor = min(LONGEST_DEADLINE, LEAST_DEADLINE + len(spans) / _RANKS_PER_SECOND)
         # The launcher's own nodes got their scenario from it, with any changes that they need.
         settings = None if rules.own_nodes else comparable(scenario)
-        self._reception = Reception(
-            settings, network.names, checkpoints.charter, self._registry, self._actions
-        )
-        self._conductor = self._new_conductor(checkpoints.newest())
-        self._stage: Gathering | Relay | Shutdown = self._new_gathering()
-
-    def take_actions(self) -> list[Action]:
-        actions = self._actions.copy()
-        self._actions.clear()
-        return actions
+        self._registry = Registry(names, spans, manifest.run, settings, term, timing, self.outbox)
+        self._differences = Differences(software_of(scenario))
+        progress = checkpoints.newest()
+        self._conductor = self._new_conductor(progress)
+        self._stage: Gathering | Relay | _Shutdown = Gathering(self._registry, progress, rules)
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self._conductor, [self._state_of(s) for s in range(len(self._ranks))])
+        ranks = range(len(self._registry.spans))
+        return Snapshot(self._conductor, [self._state_of(rank) for rank in ranks])
 
     def receive(self, identity: bytes, frame: bytes, now: float) -> None:
         self._advance(now)
+        registry, stage = self._registry, self._stage
+        member = registry.members.get(identity)
         try:
-            message = wire.decode_from_node(frame)
+            message = wire.decode(frame, FromNode)
         except wire.OtherVersionError as error:
-            self._reception.turn_away_version(identity, error)
+            self.outbox.append(Send(wire.PREAMBLE, identity))
+            registry.warn(f"Refused a node. It speaks {error}, and this is version {wire.VERSION}.")
             return
         except ValueError:
             self._checkpoints.tallies.dropped += 1
             return
-        member, stage = self._registry.members.get(identity), self._stage
-        if isinstance(message, Leaving):
-            self.gone(identity, "has left")
-        elif isinstance(stage, Shutdown):
-            stage.tell(identity)
-        elif isinstance(message, Heartbeat):
-            self._call_roll(identity, member, message)
-        elif isinstance(message, Failure):
-            self._hear_failure(identity, member, message)
-        elif message.term != self._term:
-            return
-        elif isinstance(message, Hello):
-            self._greet(identity, message)
-        elif member is not None and isinstance(stage, Relay):
-            self._hear_answer(stage, member, message)
+        match message:
+            case Goodbye("left"):
+                self.gone(identity, "has left")
+            case _ if isinstance(stage, _Shutdown):
+                self.outbox.send(stage.goodbye, identity)
+            case Goodbye():
+                self._on_failure(identity, member, message)
+            case Heartbeat():
+                self._on_heartbeat(identity, member, message)
+            case Hello(registry.term):
+                self._on_hello(identity, member, message)
+            case Answer(registry.term) if member is not None and isinstance(stage, Relay):
+                self._on_answer(stage, member, message)
 
     def wake(self, now: float) -> None:
         self._advance(now)
-        if not isinstance(self._stage, Shutdown):
+        if not self.over:
             deadline = self.timing.deadline
             for member in list(self._registry.holders.values()):
-                if member.playing and self._registry.silence(member) > deadline:
+                if member.active and member.silence.seconds > deadline:
                     self._lose(member, "is silent")
-                elif member.playing:
-                    self._absence.mind_silence(member)
+                elif member.active:
+                    overdue = member.silence.seconds > LONGEST_DEADLINE
+                    if overdue and not member.overdue:
+                        self._say_of(member, "is busy or frozen, and is waited for.")
+                    member.overdue = overdue
             self._assign()
         self._proceed()
 
     def gone(self, identity: bytes, how: str) -> None:
         """A node's process has ended, so there is no need to wait for a deadline."""
-        if isinstance(self._stage, Shutdown):
+        if isinstance(self._stage, _Shutdown):
             self._stage.awaited.discard(identity)
         elif member := self._registry.members.get(identity):
             self._lose(member, how)
@@ -130,12 +138,13 @@ class Coordinator:
     def await_restart(self, identity: bytes, how: str) -> None:
         """A node's process has ended and another is being started. The run waits for that one."""
         member = self._registry.members.get(identity)
-        if member is not None and member.playing:
-            self._say_lost(member, how, " It is being started again.")
+        if member is not None and member.active:
+            slot = self._conductor.progress.slot
+            self._say_of(member, f"{how} after slot {slot:,}. It is being started again.")
             self._gather_again()
         self.gone(identity, how)
 
-    def give_up(self, identity: bytes, rank: int, how: str, cause: InputError | RunError) -> None:
+    def give_up(self, identity: bytes, rank: int, how: str, cause: DaemonError) -> None:
         """A node's process has ended for good. If the run needs it, it fails with `cause`."""
         self._registry.given_up[rank] = cause
         if self.gathering and not self._checkpoints.written:
@@ -149,12 +158,11 @@ class Coordinator:
         elif isinstance(self._stage, Gathering):
             more = " Go on with --resume." if self._checkpoints.any else ""
             error = RunError(f"Stopped while waiting for nodes, so there is no result.{more}")
-            self._part(Goodbye("stopped"), error)
+            self._shut_down(Goodbye("stopped"), error)
 
-    def fail(self, error: InputError | RunError) -> None:
-        if not isinstance(self._stage, Shutdown):
-            bad_input = isinstance(error, InputError)
-            self._part(Goodbye("bad input" if bad_input else "failed", str(error)), error)
+    def fail(self, error: DaemonError) -> None:
+        if not self.over:
+            self._shut_down(Goodbye.reporting(error), error)
 
     @property
     def gathering(self) -> bool:
@@ -163,40 +171,37 @@ class Coordinator:
     @property
     def over(self) -> bool:
         """Whether the nodes have been told to exit."""
-        return isinstance(self._stage, Shutdown)
+        return isinstance(self._stage, _Shutdown)
 
     def _advance(self, now: float) -> None:
         self._now = now
         self.timing.advance(now)
 
     def _new_conductor(self, progress: Progress | None) -> Conductor:
-        return Conductor(self._scenario, self._network, self._ranks, lambda: self._now, progress)
-
-    def _new_gathering(self) -> Gathering:
-        progress, rules = self._checkpoints.newest(), self._rules
-        return Gathering(self._registry, progress, self.timing, rules, self._actions)
+        spans = self._registry.spans
+        return Conductor(self._scenario, self._network, spans, lambda: self._now, progress)
 
     def _state_of(self, rank: int) -> RankState:
         member = self._registry.holders.get(rank)
-        if isinstance(self._stage, Gathering):
+        if self.gathering:
             return "up" if member and member.ready else "awaited"
-        if member is None or not member.playing:
+        if member is None or not member.active:
             return "gone"
-        return "late" if self._registry.silence(member) > _LATE * self.timing.beat else "up"
+        return "late" if member.silence.seconds > _LATE_HEARTBEATS * self.timing.interval else "up"
 
-    def _call_roll(self, identity: bytes, member: Member | None, beat: Heartbeat) -> None:
-        relay = self._stage if isinstance(self._stage, Relay) else None
+    def _on_heartbeat(self, identity: bytes, member: Member | None, heartbeat: Heartbeat) -> None:
+        relay, term = self._stage, self._registry.term
         number = directory = 0
-        if member is not None:
-            if beat.hears and (beat.busy <= BUSY_LIMIT or self.timing.never):
-                member.heard_at = self.timing.heard(member.heard_at)
-                self._admit(member)
-            if relay and member.rank is not None and relay.addresses(member.rank):
-                number, directory = relay.number, relay.directory
-                if (beat.term, beat.answered) == (self._term, number) and relay.awaits(member.rank):
-                    relay.repeat(member.rank)
-        roll = HeartbeatReply(
-            term=self._term,
+        if member and heartbeat.hears and (heartbeat.busy <= BUSY_LIMIT or self.timing.never):
+            member.silence.hear()
+            self._readmit(member)
+        if member and isinstance(relay, Relay) and member.rank in relay.addressed:
+            number, directory = relay.number, relay.directory
+            answered = (heartbeat.term, heartbeat.answered) == (term, number)
+            if answered and member.rank in relay.unanswered:  # The answer was lost on its way.
+                relay.repeat(member)
+        reply = HeartbeatReply(
+            term=term,
             hello_wanted=member is None or (member.rank is not None and not member.ready),
             standing_by=member is not None and member.rank is None,
             stopping=self._conductor.stopping,
@@ -204,90 +209,81 @@ class Coordinator:
             directory=directory,
             deadline=min(self.timing.suspicion, LONGEST_DEADLINE),
         )
-        self._actions.append(Send(identity, wire.encode(roll)))
+        self.outbox.send(reply, identity)
 
-    def _greet(self, identity: bytes, hello: Hello) -> None:
-        known = self._registry.members.get(identity)
+    def _on_hello(self, identity: bytes, known: Member | None, hello: Hello) -> None:
         if known is not None and known.hello.address != hello.address:
             self._lose(known, "has a new address")
-        member = self._reception.greet(identity, hello, self._term)
-        if member is None:
+        if (member := self._registry.greet(identity, hello)) is None:
             return
-        member.heard_at = self.timing.listened
         if member.rank is None:
             self._assign()
-        elif member.playing and isinstance(self._stage, Relay):
-            self._stage.repeat(member.rank)
+        elif member.active and isinstance(self._stage, Relay):
+            self._stage.repeat(member)
         else:
-            self._admit(member)
+            self._readmit(member)
         self._proceed()
 
-    def _assign(self) -> None:
-        for replaced in self._reception.assign(self.gathering, self._term):
-            self._lose(replaced, "is replaced")
-
-    def _admit(self, member: Member) -> None:
-        if isinstance(self._stage, Relay) and member.ready and not member.playing:
-            assert member.rank is not None
-            self._bring_in(member)
-            self._conductor.admit(member.rank)
-            self._actions.append(Say(f"{self._registry.node_of(member)} is back."))
-
-    def _bring_in(self, member: Member) -> None:
-        member.playing = True
-        self._conductor.avoid_epoch(member.last_epoch)
-        self._differences.record(member)
-
-    def _lose(self, member: Member, how: str) -> None:
-        relay = self._stage
-        if not member.playing or not isinstance(relay, Relay):
-            return
-        assert member.rank is not None
-        member.playing = False
-        self._say_lost(member, how)
-        self._absence.note_loss()
-        if relay.can_lose(member.rank):
-            self._checkpoints.tallies.missed += 1
-            relay.lose(member.rank)
-        else:
-            self._gather_again()
-
-    def _say_lost(self, member: Member, how: str, more: str = "") -> None:
-        when = f"after slot {self._conductor.progress.slot:,}"
-        self._actions.append(Say(f"{self._registry.node_of(member)} {how} {when}.{more}"))
-
-    def _gather_again(self) -> None:
-        self._term += 1
-        for other in self._registry.members.values():
-            other.ready = other.playing = False
-        self._stage = self._new_gathering()
-        if self._conductor.stopping:
-            self.stop()
-
-    def _hear_answer(self, relay: Relay, member: Member, answer: Answer) -> None:
-        if member.playing:
-            member.heard_at = self.timing.heard(member.heard_at)
+    def _on_answer(self, relay: Relay, member: Member, answer: Answer) -> None:
+        if member.active:
+            member.silence.hear()
         if answer.missed or answer.dropped:
-            by_node = self._checkpoints.tallies.by_node
-            by_node[member.identity.hex()] = (answer.missed, answer.dropped)
+            self._checkpoints.tallies.by_node[member.identity.hex()] = answer.missed, answer.dropped
         try:
             relay.answer(member, answer.number, answer.reply)
         except msgspec.ValidationError as error:
             self.fail(RunError(f"{self._registry.node_of(member)} gave a bad answer: {error}."))
         self._proceed()
 
-    def _hear_failure(self, identity: bytes, member: Member | None, failure: Failure) -> None:
+    def _on_failure(self, identity: bytes, member: Member | None, goodbye: Goodbye) -> None:
+        """A node's error ends the run, unless the node is a newcomer to a run that is under way."""
         if member is not None and member.rank is not None:
-            latecomer = self._checkpoints.any and not (member.proven or self._rules.own_nodes)
-            if not failure.bad_input and (member.playing or not latecomer):
-                self._reject_run(RunError(failure.text))
+            newcomer = self._checkpoints.any and not (member.proven or self._rules.own_nodes)
+            if goodbye.outcome == "failed" and (member.active or not newcomer):
+                self._reject_run(RunError(goodbye.text))
                 return
-            if not latecomer:
+            if not newcomer:
                 whose = "" if self._rules.own_nodes else f"{self._registry.node_of(member)}: "
-                self._reject_run(InputError(whose + failure.text))
+                self._reject_run(InputError(whose + goodbye.text))
                 return
-        self._reception.refuse(identity, failure.text)
+        self._registry.refuse(identity, goodbye.text)
         self.gone(identity, "is refused")
+
+    def _assign(self) -> None:
+        for replaced in self._registry.assign(self.gathering):
+            self._lose(replaced, "is replaced")
+
+    def _readmit(self, member: Member) -> None:
+        waiting = isinstance(self._stage, Relay) and member.ready and not member.active
+        if waiting and member.rank is not None:
+            self._activate(member.rank, member)
+            self._conductor.admit(member.rank)
+            self._say_of(member, "is back.")
+
+    def _activate(self, rank: int, member: Member) -> None:
+        member.active = True
+        self._conductor.avoid_epoch(member.last_epoch)
+        self._differences.record(rank, member.hello.software)
+
+    def _lose(self, member: Member, how: str) -> None:
+        if member.active and member.rank is not None and isinstance(self._stage, Relay):
+            member.active, self._registry.last_loss = False, self.timing.listened
+            self._say_of(member, f"{how} after slot {self._conductor.progress.slot:,}.")
+            if self._stage.lose(member.rank):
+                self._checkpoints.tallies.missed += 1
+            else:
+                self._gather_again()
+
+    def _say_of(self, member: Member, news: str) -> None:
+        self.outbox.say(f"{self._registry.node_of(member)} {news}")
+
+    def _gather_again(self) -> None:
+        self._registry.term += 1
+        for member in self._registry.members.values():
+            member.ready = member.active = False
+        self._stage = Gathering(self._registry, self._checkpoints.newest(), self._rules)
+        if self._conductor.stopping:
+            self.stop()
 
     def _proceed(self) -> None:
         try:
@@ -295,43 +291,54 @@ class Coordinator:
                 self._begin()
             if isinstance(self._stage, Relay) and (result := self._stage.proceed()):
                 result.missed, result.faults["dropped"] = self._checkpoints.tallies.totals()
-                result.notes += self._differences.notes()
-                self._actions.append(Deliver(result))
-                self._part(Goodbye("stopped" if result.cause == "interrupted" else "finished"))
+                result.notes += self._differences.notes(self._registry.agents)
+                self.outbox.append(Deliver(result))
+                self._shut_down(Goodbye("stopped" if result.cause == "interrupted" else "finished"))
         except NoAgentLeft:
-            self._actions.append(self._checkpoints.write_latest(self._conductor.progress))
+            self.outbox.append(self._checkpoints.write_latest(self._conductor.progress))
             self._gather_again()
         except (InputError, RunError) as error:
             (self.fail if self.gathering else self._reject_run)(error)
-        if isinstance(self._stage, Shutdown):
-            self._stage.proceed()
+        stage = self._stage
+        if isinstance(stage, _Shutdown) and (
+            not stage.awaited or self.timing.listened > stage.until
+        ):
+            self.outbox.append(Exit(stage.error))
 
-    def _reject_run(self, error: InputError | RunError) -> None:
+    def _reject_run(self, error: DaemonError) -> None:
         """Fail through a fault of the scenario, which resuming would only meet again."""
         if self._conductor.progress.seconds < _WORTH_KEEPING and not self._resumed:
-            self._actions += [Store(name, None) for name in FILES]
+            self.outbox += [Store(name, None) for name in FILES]
         self.fail(error)
 
     def _begin(self) -> None:
         ready, checkpoints = self._registry.ready(), self._checkpoints
         progress, positions = None, {rank: m.hello.position for rank, m in ready.items()}
         if checkpoints.any:
-            restart = checkpoints.choose({rank: member.hello for rank, member in ready.items()})
-            progress, positions = restart.progress, restart.positions
-            self._actions.append(Say(f"Going on after slot {progress.slot:,}."))
+            progress, positions = checkpoints.choose({rank: m.hello for rank, m in ready.items()})
+            self.outbox.say(f"Going on after slot {progress.slot:,}.")
         elif not self._rules.own_nodes:
-            self._actions.append(Say(f"All {len(ready):,} nodes are here."))
+            self.outbox.say(f"All {len(ready):,} nodes are here.")
         self._conductor = self._new_conductor(progress)
-        for member in ready.values():
-            self._bring_in(member)
-        parts = (self._registry.holders, checkpoints, self._absence, self._term, lambda: self._now)
-        self._stage = Relay(self._conductor, positions, *parts, self._actions)
+        for rank, member in ready.items():
+            self._activate(rank, member)
+        self._stage = Relay(
+            self._conductor,
+            positions,
+            self._registry,
+            checkpoints,
+            lambda: self._now,
+            open_ended=not self._scenario.slots,
+            period=self._scenario.period,
+            grace=min(_GRACE, self._rules.wait or _GRACE),
+        )
 
-    def _part(self, goodbye: Goodbye, error: InputError | RunError | None = None) -> None:
-        members = self._registry.members
-        awaited = {m.identity for m in members.values() if not self._registry.silent(m)}
+    def _shut_down(self, goodbye: Goodbye, error: DaemonError | None = None) -> None:
+        members, timing = self._registry.members, self.timing
+        awaited = {m.identity for m in members.values() if not m.silence.suspected}
         if error is not None and self._rules.own_nodes:
             awaited.clear()
-        self._stage = Shutdown(goodbye, error, awaited, self.timing, self._actions)
+        wait = _GOODBYE_DEADLINES * min(max(timing.suspicion, timing.floor), LONGEST_DEADLINE)
+        self._stage = _Shutdown(goodbye, error, awaited, timing.listened + wait)
         for identity in members:
-            self._stage.tell(identity)
+            self.outbox.send(goodbye, identity)

@@ -1,20 +1,22 @@
-"""Which node process holds which rank."""
+"""Which node process holds which rank. A node's `Hello` is answered with a rank or a refusal."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import chain
 
-import numpy as np
+from rootmesh.coordinator.checkpoints import difference
+from rootmesh.errors import InputError
+from rootmesh.topologies.names import Numbered, a_few, composed
+from rootmesh.transport import addresses
+from rootmesh.transport.effects import Outbox
+from rootmesh.transport.messages import DaemonError, Goodbye, Hello, Welcome
+from rootmesh.transport.timing import Silence, Timing
 
-from rootmesh.arrays import Ints
-from rootmesh.errors import InputError, RunError
-from rootmesh.topologies.names import a_few
-from rootmesh.transport.messages import Hello
-from rootmesh.transport.timing import Timing
-
-_FORGOTTEN_AFTER = 60.0
-_NAMES_SHOWN = 12
+_MOST_SPARES, _FORGOTTEN_AFTER = 10_000, 60.0
+"""Bounds on the memory that spare nodes take: their number, and their silence in seconds."""
+_RANKS_SHOWN = 12
 
 
 class Claim(IntEnum):
@@ -27,16 +29,18 @@ class Claim(IntEnum):
 
 @dataclass(eq=False)
 class Member:
+    """A node process that has said hello. It is a spare until it has a rank."""
+
     identity: bytes
     hello: Hello
-    claim: Claim
-    wish: int | None
+    silence: Silence
     came_at: float
-    heard_at: float
+    claim: Claim = Claim.NONE
+    wanted_rank: int | None = None
     rank: int | None = None
     ready: bool = False
     """It has loaded its rank's block, and `hello` tells where that stands."""
-    playing: bool = False
+    active: bool = False
     """The conductor counts on it."""
     proven: bool = False
     """It has finished a window, so its input is sound."""
@@ -48,42 +52,74 @@ class Member:
         return max(position.epoch for position in (self.hello.position, *self.hello.saved))
 
 
-@dataclass(frozen=True)
-class Seated:
-    member: Member
-    replaced: Member | None
-
-
-@dataclass(frozen=True)
-class Refused:
-    member: Member
-    reason: str
-
-
+@dataclass
 class Registry:
-    def __init__(self, names: Sequence[str], ranks: list[range], timing: Timing) -> None:
-        self._names, self._ranks, self._timing = names, ranks, timing
-        self.starts = [span.start for span in ranks]
+    names: Sequence[str]
+    spans: list[range]
+    """The agents of each rank."""
+    run: bytes
+    settings: dict[str, str] | None
+    """What a node's settings must be, unless they are not checked."""
+    term: int
+    timing: Timing
+    outbox: Outbox
+
+    def __post_init__(self) -> None:
+        self.starts = [span.start for span in self.spans]
         self.members: dict[bytes, Member] = {}
         self.holders: dict[int, Member] = {}
-        self.given_up: dict[int, InputError | RunError] = {}
+        self.given_up: dict[int, DaemonError] = {}
         """The ranks that no node will come for any more, and what ended the last one."""
+        self.last_loss = 0.0
+        self._last_warning = ""
+        self._on_loopback: set[bool] = set()
 
-    def enter(self, identity: bytes, hello: Hello) -> Member:
-        """Raises InputError for an agent that does not exist."""
-        names, now = self._names, self._timing.listened
+    def greet(self, identity: bytes, hello: Hello) -> Member | None:
+        """Take in a `Hello`, and return its sender unless that is refused."""
+        try:
+            member = self.members.get(identity) or self._enter(identity, hello)
+        except InputError as error:
+            self.refuse(identity, str(error))
+            return None
+        member.hello = hello
+        # Loading may come before a hello, so this gap must not lengthen the deadline.
+        member.silence.since, member.silence.ever_heard = self.timing.listened, True
+        if member.rank is not None:
+            member.ready = (hello.run, hello.rank) == (self.run, member.rank)
+            if not member.ready:
+                self._welcome(member, member.rank)
+        return member
+
+    def _enter(self, identity: bytes, hello: Hello) -> Member:
+        names = self.names
+        if self.settings and (found := difference(hello.settings, self.settings)):
+            key, theirs, ours = found
+            raise InputError(
+                f"The settings differ: {key} is {theirs} on the node and {ours} on the "
+                "coordinator. Give both the same scenario."
+            )
+        if len(self.members) >= len(self.spans) + _MOST_SPARES:
+            raise InputError("Too many nodes are standing by.")
+        on_loopback = addresses.parse(hello.address, "A node's address").is_loopback
+        if self._on_loopback == {not on_loopback}:
+            self.warn(
+                "Some nodes listen on loopback, where those on other machines cannot reach them. "
+                "Give them the coordinator's outside address, or --bind."
+            )
+        self._on_loopback.add(on_loopback)
         if hello.agent is not None and hello.agent not in names:
             raise InputError(f"There is no agent {hello.agent!r}. The agents are {a_few(names)}.")
-        member = self.members[identity] = Member(identity, hello, Claim.NONE, None, now, now)
+        member = Member(identity, hello, Silence(self.timing), self.timing.listened)
         for claim, name in (
             (Claim.FIRM, hello.agent),
-            (Claim.FIRM, hello.data_name),
-            (Claim.REMEMBERED, hello.last_agent),
+            (Claim.FIRM, hello.data_name and composed(hello.data_name)),
+            (Claim.REMEMBERED, hello.last_agent and composed(hello.last_agent)),
         ):
             if name is not None and name in names:
-                place = bisect_right(self.starts, names.index(name))
-                member.claim, member.wish = claim, place - 1
+                member.claim = claim
+                member.wanted_rank = bisect_right(self.starts, names.index(name)) - 1
                 break
+        self.members[identity] = member
         return member
 
     def remove(self, member: Member) -> None:
@@ -91,78 +127,75 @@ class Registry:
         if member.rank is not None and self.holders.get(member.rank) is member:
             del self.holders[member.rank]
 
-    def silence(self, member: Member) -> float:
-        return self._timing.listened - member.heard_at
-
-    def silent(self, member: Member) -> bool:
-        return self.silence(member) > self._timing.suspicion
-
     def ready(self) -> dict[int, Member]:
-        return {
-            rank: member
-            for rank, member in sorted(self.holders.items())
-            if member.ready and not self.silent(member)
-        }
+        holders = sorted(self.holders.items())
+        return {rank: m for rank, m in holders if m.ready and not m.silence.suspected}
 
     def loading(self) -> bool:
         """Whether a node has been given a rank and is still reading its data."""
-        return any(not m.ready and not self.silent(m) for m in self.holders.values())
+        return any(not (m.ready or m.silence.suspected) for m in self.holders.values())
 
-    def all_down(self, ranks: Iterable[int], down: Ints) -> bool:
-        """Whether every agent of these ranks is among `down`."""
-        return all(np.isin(self._ranks[rank], down).all() for rank in ranks)
-
-    def assign(self, gathering: bool) -> Iterator[Seated | Refused]:
-        """Worker those who wait. While nodes gather, a weaker claim gives way to a stronger one."""
-        waiting = [member for member in self.members.values() if member.rank is None]
-        for member in sorted(waiting, key=lambda member: -member.claim):
-            if self.silent(member):
-                if self.silence(member) > _FORGOTTEN_AFTER:
+    def assign(self, gathering: bool) -> Iterator[Member]:
+        """Give ranks to spares, strongest claim first, and yield the members that they replace."""
+        spares = [member for member in self.members.values() if member.rank is None]
+        for member in sorted(spares, key=lambda member: -member.claim):
+            if member.silence.suspected:
+                if member.silence.seconds > _FORGOTTEN_AFTER:
                     self.remove(member)
-            elif member.wish is None:
-                if (rank := self._free_rank()) is not None:
-                    yield self._rank(member, rank)
-            elif change := self._contest(member, member.wish, gathering):
-                yield change
+            elif (rank := self._rank_for(member, gathering)) is not None:
+                replaced = self.holders.pop(rank, None)
+                self.holders[rank], member.rank = member, rank
+                self._welcome(member, rank)
+                if replaced is not None:
+                    self.remove(replaced)  # If it speaks again, it has to say hello.
+                    yield replaced
 
-    def _contest(self, member: Member, rank: int, gathering: bool) -> Seated | Refused | None:
-        holder = self.holders.get(rank)
-        if holder is None or self.silent(holder) or (gathering and holder.claim < member.claim):
-            return self._rank(member, rank)
-        # The holder may be this node's former self, whose last heartbeats are still arriving.
-        if holder.heard_at < member.came_at + self._timing.suspicion:
-            return None
-        if member.claim is Claim.FIRM:
-            taken = f"The name {self._describe([rank])} is taken"
-            return Refused(member, f"{taken} by a running node, at {holder.hello.address}.")
-        member.claim, member.wish = Claim.NONE, None
+    def _rank_for(self, member: Member, gathering: bool) -> int | None:
+        """The rank that a spare gets now. Before a run, a stronger claim displaces a weaker one."""
+        holders, rank = self.holders, member.wanted_rank
+        if rank is None:
+            empty = (rank for rank in range(len(self.spans)) if rank not in holders)
+            deserted = (rank for rank, holder in holders.items() if holder.silence.suspected)
+            return next(chain(empty, deserted), None)
+        holder = holders.get(rank)
+        if not holder or holder.silence.suspected or (gathering and holder.claim < member.claim):
+            return rank
+        # The holder may be this node's earlier process, whose last heartbeats are still arriving.
+        if holder.silence.since >= member.came_at + self.timing.suspicion:
+            if member.claim is Claim.FIRM:
+                name, where = self._describe([rank]), holder.hello.address
+                taken = f"The name {name} is taken by a running node, at {where}."
+                self.refuse(member.identity, taken)
+                self.remove(member)
+            member.claim, member.wanted_rank = Claim.NONE, None
         return None
 
-    def _free_rank(self) -> int | None:
-        empty = (rank for rank in range(len(self._ranks)) if rank not in self.holders)
-        deserted = (rank for rank, holder in self.holders.items() if self.silent(holder))
-        rank = next(empty, None)
-        return next(deserted, None) if rank is None else rank
+    def _welcome(self, member: Member, rank: int) -> None:
+        names = len(self.names) if isinstance(self.names, Numbered) else list(self.names)
+        self.outbox.send(Welcome(self.term, self.run, names, self.starts, rank), member.identity)
 
-    def _rank(self, member: Member, rank: int) -> Seated:
-        # Should the old holder speak again, it is a stranger who has to say hello.
-        if replaced := self.holders.get(rank):
-            self.remove(replaced)
-        self.holders[rank], member.rank = member, rank
-        return Seated(member, replaced)
+    def refuse(self, identity: bytes, reason: str) -> None:
+        self.outbox.send(Goodbye("refused", reason), identity)
+        self.warn(f"Refused a node. {reason}")
+
+    def warn(self, text: str) -> None:
+        """Say something once, however often a node tries again."""
+        if text != self._last_warning:
+            self._last_warning = text
+            self.outbox.say(text)
 
     def _describe(self, ranks: Sequence[int]) -> str:
-        """The agents of some ranks, for a message."""
-        names, parts = self._names, []
-        for rank in ranks[:_NAMES_SHOWN]:
-            span = self._ranks[rank]
+        names, parts = self.names, []
+        for rank in ranks[:_RANKS_SHOWN]:
+            span = self.spans[rank]
             parts.append(names[span[0]] + (f" to {names[span[-1]]}" if len(span) > 1 else ""))
-        more = len(ranks) - _NAMES_SHOWN
+        more = len(ranks) - _RANKS_SHOWN
         return ", ".join(parts) + (f" and {more:,} more" if more > 0 else "")
 
-    def agents(self, ranks: Sequence[int]) -> str:
-        several = len(ranks) > 1 or len(self._ranks[ranks[0]]) > 1
-        return f"agent{'s' * several} {self._describe(ranks)}"
+    def agents(self, ranks: Collection[int]) -> str:
+        """The agents of some ranks, for a message."""
+        several = len(ranks) > 1 or len(self.spans[min(ranks)]) > 1
+        return f"agent{'s' * several} {self._describe(sorted(ranks))}"
 
     def node_of(self, member: Member) -> str:
         assert member.rank is not None

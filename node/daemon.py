@@ -4,7 +4,7 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from rootmesh.errors import InputError
 from rootmesh.node import memory
-from rootmesh.node.actions import Action, Dial, Exit, Publish, Redial, Request, Subscribe, Tell
+from rootmesh.node.actions import Dial, Publish, Redial, Request, Subscribe
 from rootmesh.node.listening import Listener, await_route
 from rootmesh.node.machine import Node
 from rootmesh.node.options import Options
@@ -21,12 +21,12 @@ from rootmesh.transport import addresses
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.descriptors import reserve_descriptors
 from rootmesh.transport.dialling import Dialler, KeyCheck
-from rootmesh.transport.effects import Say, StateFolder, Store, read_stored
+from rootmesh.transport.effects import Action, Send
 from rootmesh.transport.keys import Key
-from rootmesh.transport.looping import Loop
-from rootmesh.transport.sockets import Socket, Sockets, readable, receive_soon, send, waiting
+from rootmesh.transport.shell import Shell, read_stored
+from rootmesh.transport.sockets import Sockets, readable, receive_soon, send, waiting
 
-_TURNS_PER_BEAT = 5
+_TURNS_PER_HEARTBEAT = 5
 """How often the event loop gets a turn while a node works."""
 _SUBSCRIPTION = b"\x01"
 
@@ -47,77 +47,65 @@ def serve(
 ) -> None:
     """Be a node until the run ends or `leaving` is set. Raises InputError or RunError."""
     reserve_descriptors(0, "a node")
-    _prepare_state(setup.state)
-    remembered = memory.Memory(read_stored(setup.state, memory.FILES))
+    saved = memory.SavedState(_open_state(setup.state) if setup.state else {})
     with Sockets(setup.key) as sockets, np.errstate(all="ignore"):
-        publisher = sockets.publisher()
-        listener = Listener(publisher, setup.bind, setup.advertise, say)
+        listener = Listener(sockets.publisher(), setup.bind, setup.advertise, say)
         route = await_route(setup.options, say, leaving) if listener.follows_route else ""
         if route is not None:
-            node = Node(scenario, setup.options, listener.address_on(route), remembered)
-            Loop.run(_Shell(node, setup, sockets, publisher, listener, say, leaving).serve)
+            node = Node(scenario, setup.options, listener.address_on(route), saved)
+            _Shell(node, setup, sockets, listener, say, leaving).run()
 
 
-def _prepare_state(folder: Path | None) -> None:
-    if folder is None:
-        return
+def _open_state(folder: Path) -> dict[str, bytes]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the state folder {folder}: {error.strerror}.") from error
     if not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write in the state folder {folder}.")
+    return read_stored(folder, memory.FILES)
 
 
-class _Shell:
+class _Shell(Shell):
     def __init__(
         self,
         node: Node,
         setup: Setup,
         sockets: Sockets,
-        publisher: Socket,
         listener: Listener,
         say: Callable[[str], None],
         leaving: threading.Event,
     ) -> None:
-        self._node, self._say, self._leaving = node, say, leaving
-        self._coordinator = setup.options.coordinator
-        self._state = StateFolder(setup.state, say)
+        super().__init__(setup.state, say)
+        self._node, self._leaving, self._coordinator = node, leaving, setup.options.coordinator
         self._dealer, self._subscriber = sockets.dealer(setup.identity), sockets.subscriber()
-        self._publisher, self._listener = publisher, listener
+        self._publisher, self._listener = listener.publisher, listener
+        self._sockets = (self._dealer, self._publisher, self._subscriber)
         self._key_check = KeyCheck(sockets.handshakes(self._dealer))
         self._control, self._neighbours = Dialler(self._dealer), Dialler(self._subscriber)
         self._topics: tuple[bytes, ...] = ()
         self._lock = threading.Lock()
         """Guards the dealer and the publisher, which the heartbeat thread sends on."""
         self._busy_since: float | None = None
-        self._told = False
-        self._loop: Loop
 
-    async def serve(self, loop: Loop) -> None:
-        self._loop = loop
+    def run(self) -> None:
         self._control.keep([self._coordinator])
-        loop.on_readable(self._dealer, self._serve_all)
-        loop.on_readable(self._publisher, self._serve_all)
-        loop.on_readable(self._subscriber, self._serve_neighbours)
         done = threading.Event()
-        beating = threading.Thread(target=self._beat_while_busy, args=(done,), daemon=True)
-        beating.start()
+        heartbeats = threading.Thread(target=self._send_heartbeats, args=(done,), daemon=True)
+        heartbeats.start()
         try:
-            while not loop.over:
-                self._tick()
-                await loop.pause(self._node.timing.beat / 2)
+            self._run(self._tick, self._serve, *self._sockets)
         finally:
             done.set()
-            beating.join()
+            heartbeats.join()
 
     def _tick(self) -> None:
         node = self._node
         if self._leaving.is_set():
             node.leave()
         with self._lock:
-            self._control.tend()
-        self._neighbours.tend()
+            self._control.poll()
+        self._neighbours.poll()
         server = self._control.connected.get(self._coordinator)
         if server is not None and self._key_check.rejected_by(server):
             raise InputError(
@@ -127,13 +115,12 @@ class _Shell:
         if server and self._listener.follows_route and (route := addresses.host_facing(server)):
             with self._lock:
                 node.listen_at(self._listener.address_on(route))
-        # Silence is judged only after all that has come is read.
-        self._read_control()
-        self._read_neighbours()
+        self._read()  # Silence is judged only after all that has come is read.
         node.wake(time.monotonic())
-        self._serve_all()
+        self._serve()
+        self._later(node.timing.interval / 2, self._tick)
 
-    def _read_control(self) -> None:
+    def _read(self) -> None:
         with self._lock:
             frames, events = list(waiting(self._dealer)), list(waiting(self._publisher))
         for frame in frames:
@@ -141,25 +128,21 @@ class _Shell:
         for event in events:
             if event.startswith(_SUBSCRIPTION):
                 self._node.subscribed(event[1:])
-
-    def _read_neighbours(self) -> None:
         self._node.from_peers(list(waiting(self._subscriber)), time.monotonic())
 
-    def _serve_all(self) -> None:
-        self._told = True
-        self._read_control()
-        self._serve_neighbours()
-
-    def _serve_neighbours(self) -> None:
+    def _serve(self) -> None:
         """Work for a turn. Packets are awaited right here, as the event loop costs too much."""
-        node, subscriber = self._node, self._subscriber
+        node = self._node
+        self._read()
         now = time.monotonic()
-        until = now + node.timing.beat / _TURNS_PER_BEAT
-        self._read_neighbours()
-        used = self._carry_out(node.take_actions())
-        while now < until:
+        until = now + node.timing.interval / _TURNS_PER_HEARTBEAT
+        while True:
+            for action in node.outbox.take():
+                self._carry_out(action)
+            if now >= until:
+                break
             if lacking := node.packets_lacking():
-                if not (frames := receive_soon(subscriber, lacking, until)):
+                if not (frames := receive_soon(self._subscriber, lacking, until)):
                     break
                 now = time.monotonic()
                 node.from_peers(frames, now)
@@ -169,35 +152,15 @@ class _Shell:
                 self._busy_since, now = None, time.monotonic()
             elif not lacking:
                 break
-            if actions := node.take_actions():
-                used = self._carry_out(actions)
-        unread = readable(subscriber) or ((used or self._told) and self._wake_up_swallowed())
-        if node.ready or unread:
-            self._loop.soon(self._serve_all)
+        with self._lock:  # Using a socket can consume the signal that a frame has come.
+            if node.ready or any(map(readable, self._sockets)):
+                self._soon(self._serve)
 
-    def _wake_up_swallowed(self) -> bool:
-        """Using a socket can consume the signal that a frame has come."""
-        with self._lock:
-            told, self._told = self._told, False
-            return readable(self._publisher) or (told and readable(self._dealer))
-
-    def _carry_out(self, actions: Iterable[Action]) -> bool:
-        used = False
-        for action in actions:
-            used = True
-            if isinstance(action, Publish):
-                with self._lock:
-                    send(self._publisher, action.frame)
-            else:
-                self._told = True
-                self._carry_out_rare(action)
-        return used
-
-    def _carry_out_rare(self, action: Action) -> None:
+    def _carry_out(self, action: Action) -> None:
         match action:
-            case Tell(frame):
+            case Publish() | Send():
                 with self._lock:
-                    send(self._dealer, frame)
+                    send(self._dealer if type(action) is Send else self._publisher, action.frame)
             case Request(topic):
                 self._subscriber.subscribe(topic)
                 self._subscriber.unsubscribe(topic)
@@ -208,31 +171,23 @@ class _Shell:
                     self._subscriber.subscribe(topic)
                 self._topics = topics
             case Dial(peers):
-                self._dial(peers)
-            case Redial(None):
+                try:  # About as many dial in as are dialled.
+                    reserve_descriptors(2 * len(peers), f"a node with {len(peers):,} neighbours")
+                    self._neighbours.keep(peers)
+                except InputError as error:
+                    self._node.fail(error)
+            case Redial(address):
                 with self._lock:
-                    self._control.redial(self._coordinator)
-            case Redial(peer) if peer is not None:
-                self._neighbours.redial(peer)
-            case Store():
-                self._state.store(action)
-            case Say(text):
-                self._say(text)
-            case Exit(error):
-                self._loop.end(error)
+                    self._control.redial(address)
+                self._neighbours.redial(address)
+            case _:
+                super()._carry_out(action)
 
-    def _dial(self, peers: list[Address]) -> None:
-        try:
-            # About as many dial in as are dialled.
-            reserve_descriptors(2 * len(peers), f"a node with {len(peers):,} neighbours")
-        except InputError as error:
-            self._node.fail(error)
-        else:
-            self._neighbours.keep(peers)
-
-    def _beat_while_busy(self, done: threading.Event) -> None:
-        beat = self._node.timing.beat
-        while not done.wait(beat / 2):
+    def _send_heartbeats(self, done: threading.Event) -> None:
+        """Stand in for the event loop while a long call, such as the user's function, holds it."""
+        pause = self._node.timing.interval / 2
+        while not done.wait(pause):
             since = self._busy_since
-            if since is not None and (busy := time.monotonic() - since) > beat / 2:
-                self._carry_out(self._node.heartbeats(busy))
+            if since is not None and (busy := time.monotonic() - since) > pause:
+                for action in self._node.heartbeats(busy):
+                    self._carry_out(action)

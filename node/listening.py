@@ -10,11 +10,11 @@ from rootmesh.transport import addresses
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.sockets import Socket, listen
 
-_ROUTE_RETRY = 0.5
+_RETRY_SECONDS = 0.5
 
 
 class Listener:
-    """What is not given follows the route to the coordinator, also when that changes."""
+    """Without --bind or --advertise, it uses the interface that now leads to the coordinator."""
 
     def __init__(
         self,
@@ -23,16 +23,16 @@ class Listener:
         advertise: Address | None,
         say: Callable[[str], None],
     ) -> None:
-        self._publisher, self._bind, self._advertise, self._say = publisher, bind, advertise, say
+        self.publisher, self._bind, self._advertise, self._say = publisher, bind, advertise, say
         self.follows_route = bind is None or (bind.is_wildcard and advertise is None)
         self._bound: dict[Address, Address] = {}
 
     def address_on(self, route: str) -> Address:
-        """Listen as is right when the coordinator is reached from the host `route`."""
+        """Bind if need be, and return the address to advertise. `route` is the interface's host."""
         bind = self._bind or Address(route, 0)
         new = bind not in self._bound
         if new:
-            self._bound[bind] = listen(self._publisher, bind)
+            self._bound[bind] = listen(self.publisher, bind)
         bound = self._bound[bind]
         told = self._advertise or Address(route if bound.is_wildcard else bound.host, 0)
         address = Address(told.host, told.port or bound.port)
@@ -46,7 +46,7 @@ class Listener:
 def await_route(
     options: Options, say: Callable[[str], None], leaving: threading.Event
 ) -> str | None:
-    """This machine's host towards the coordinator, whose name may not exist yet."""
+    """Wait for a route to the coordinator, and return this machine's host on it."""
     limit, began, said = options.wait or FIRST_WAIT, time.monotonic(), False
     while True:
         numeric = addresses.resolve(options.coordinator)
@@ -59,5 +59,5 @@ def await_route(
         if not said:
             say(f"Waiting up to {limit:g} seconds for {what}.")
             said = True
-        if leaving.wait(_ROUTE_RETRY):
+        if leaving.wait(_RETRY_SECONDS):
             return None

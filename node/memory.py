@@ -11,8 +11,8 @@ from rootmesh.storage import checkpoint_format
 from rootmesh.transport.effects import Store
 
 _AGENT = "agent"
-_GENERATIONS = ("block-0", "block-1")
-FILES = (_AGENT, *_GENERATIONS)
+GENERATIONS = ("block-0", "block-1")
+FILES = (_AGENT, *GENERATIONS)
 
 
 class _Saved(Struct, rename={"rank": "seat"}):
@@ -22,12 +22,12 @@ class _Saved(Struct, rename={"rank": "seat"}):
     block: Record
 
 
-class Memory:
+class SavedState:
     def __init__(self, files: Mapping[str, bytes]) -> None:
         agent = files.get(_AGENT, b"").decode(errors="surrogateescape")
         self.agent = agent.removesuffix("\n") or None
         self._saved: list[_Saved] = []
-        self._unread = {name: files[name] for name in _GENERATIONS if name in files}
+        self._unread = {name: files[name] for name in GENERATIONS if name in files}
 
     def read_blocks(self, hosted: str) -> None:
         """Raises InputError if there are saved blocks and none is sound."""
@@ -36,10 +36,10 @@ class Memory:
                 whose = f"The node of {hosted} cannot go on: its"
                 sound = checkpoint_format.decode_sound(self._unread, _Saved, whose)
             except InputError as error:
-                remedy = (
-                    "Remove those from its state folder, and it starts from the network's mean."
-                )
-                raise InputError(f"{error} {remedy}") from None
+                raise InputError(
+                    f"{error} Remove those from its state folder, and it starts from the "
+                    "network's mean."
+                ) from None
             self._saved, self._unread = list(sound.values()), {}
 
     def remember(self, agent: str) -> Store:
@@ -50,7 +50,7 @@ class Memory:
         return [saved.position for saved in self._saved if (saved.run, saved.rank) == (run, rank)]
 
     def take(self, run: bytes, rank: int, epoch: int, slot: int) -> Record | None:
-        """The block as saved in `slot`, for its first epoch. The rest is of no more use."""
+        """The block as saved at `slot`. Only the first epoch after loading may use one."""
         fitting = [
             saved
             for saved in self._saved
@@ -61,16 +61,11 @@ class Memory:
         return max(fitting, key=lambda saved: saved.position.epoch).block if fitting else None
 
 
-def shelve(generation: int, run: bytes, rank: int, position: Position, block: Record) -> Store:
+def store_block(generation: int, run: bytes, rank: int, position: Position, block: Record) -> Store:
     try:
-        return Store(
-            _GENERATIONS[generation], checkpoint_format.encode(_Saved(run, rank, position, block))
-        )
+        content = checkpoint_format.encode(_Saved(run, rank, position, block))
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(
             f"The algorithm's state cannot be saved, as it is not a dict of arrays: {error}"
         ) from error
-
-
-def clear_generations() -> list[Store]:
-    return [Store(name, None) for name in _GENERATIONS]
+    return Store(GENERATIONS[generation], content)

@@ -5,8 +5,7 @@ from pathlib import PurePath
 
 from rootmesh.transport.addresses import Address
 
-FIRST_WAIT = 1800.0
-RETURN_WAIT = 60.0
+FIRST_WAIT, RETURN_WAIT = 1800.0, 60.0
 """Seconds that a node waits for its coordinator to appear, and to come back."""
 
 

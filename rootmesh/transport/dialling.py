@@ -4,6 +4,7 @@ import queue
 import socket as plain
 import threading
 from collections.abc import Collection
+from contextlib import suppress
 
 import zmq
 from zmq.utils.monitor import parse_monitor_message
@@ -12,7 +13,7 @@ from rootmesh.transport import addresses
 from rootmesh.transport.addresses import Address
 from rootmesh.transport.sockets import CONNECT_SECONDS, Socket, readable
 
-_FAILURES_BEFORE_ASKING = 4
+_FAILURES_BEFORE_PROBE = 4
 _GREETING = b"\xff" + bytes(8) + b"\x7f\x03"
 """The start of a ZMTP 3 greeting. A server answers with its own, which names its mechanism."""
 _MECHANISM = slice(12, 17)
@@ -34,14 +35,14 @@ class Dialler:
         self._wanted = set(wanted)
         for address in self.connected.keys() - self._wanted:
             self._hang_up(address)
-        self.tend()
+        self.poll()
 
     def redial(self, address: Address) -> None:
         if address in self.connected:
             self._hang_up(address)
-        self.tend()
+            self.poll()
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         """Take in finished lookups and retry failed ones. Call it a few times a second."""
         while not self._found.empty():
             address, numeric = self._found.get()
@@ -71,19 +72,16 @@ class Dialler:
     def _hang_up(self, address: Address) -> None:
         numeric = self.connected.pop(address)
         if numeric not in self.connected.values():
-            try:
+            with suppress(zmq.ZMQError):  # After a protocol error, ZeroMQ has dropped it already.
                 self._socket.disconnect(str(numeric))
-            except zmq.ZMQError:
-                return  # ZeroMQ has dropped it already, as it does after a protocol error.
 
 
 class KeyCheck:
-    """A wrong key raises nothing: the server only hangs up, as a proxy with no server does too."""
+    """Tells a wrong key from a proxy with no server behind it. Both merely hang up."""
 
     def __init__(self, handshakes: Socket) -> None:
         self._handshakes = handshakes
-        self._failures = 0
-        self._seen = False
+        self._failures, self._seen = 0, False
 
     def rejected_by(self, server: Address) -> bool:
         """Whether handshakes keep failing although a CURVE server is there."""
@@ -94,7 +92,7 @@ class KeyCheck:
             self._failures += 1
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 self._failures, self._seen = 0, False
-        if self._failures < _FAILURES_BEFORE_ASKING:
+        if self._failures < _FAILURES_BEFORE_PROBE:
             return False
         self._failures = 0
         # The server may have come up only now, so it must be seen before and after the failures.

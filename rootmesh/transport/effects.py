@@ -1,21 +1,27 @@
-"""The actions that both daemons' state machines ask of their shells, and the state folder."""
+"""The actions that both daemons' state machines ask of their shells."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from msgspec import Struct
 
-from rootmesh.errors import InputError
-from rootmesh.storage.files import make_folder, replacing
+from rootmesh.transport import wire
+from rootmesh.transport.messages import DaemonError, Message
 
 
-@dataclass(slots=True)
-class Say:
+class Action(Struct):
+    """Input or output that a state machine needs done, since it does none itself."""
+
+
+class Send(Action):
+    """Send a frame to the node with this identity or, from a node, to the coordinator."""
+
+    frame: bytes
+    identity: bytes = b""
+
+
+class Say(Action):
     text: str
 
 
-@dataclass(slots=True)
-class Store:
+class Store(Action):
     """Replace a file of the state folder, or delete it if there is no content."""
 
     name: str
@@ -23,41 +29,20 @@ class Store:
     durable: bool = True
 
 
-def read_stored(folder: Path | None, names: Iterable[str]) -> dict[str, bytes]:
-    """Those of the files that exist."""
-    found: dict[str, bytes] = {}
-    if folder is None:
-        return found
-    for name in names:
-        try:
-            with suppress(FileNotFoundError):
-                found[name] = (folder / name).read_bytes()
-        except OSError as error:
-            raise InputError(f"Cannot read {folder / name}: {error.strerror}.") from error
-    return found
+class Exit(Action):
+    error: DaemonError | None
 
 
-class StateFolder:
-    """A full disk costs the checkpoints, not the run."""
+class Outbox(list[Action]):
+    """The actions that are still to be carried out. All parts of a state machine share one."""
 
-    def __init__(self, path: Path | None, say: Callable[[str], None]) -> None:
-        self._path, self._say = path, say
-        self._warned = False
+    def say(self, text: str) -> None:
+        self.append(Say(text))
 
-    def store(self, action: Store) -> None:
-        if self._path is None:
-            return
-        try:
-            if action.content is None:
-                (self._path / action.name).unlink(missing_ok=True)
-                with suppress(OSError):
-                    self._path.rmdir()
-                return
-            if not self._path.is_dir():
-                make_folder(self._path)
-            with replacing(self._path / action.name, action.durable) as file:
-                file.write(action.content)
-        except OSError as error:
-            if not self._warned:
-                self._say(f"Cannot keep checkpoints in {self._path}: {error.strerror}.")
-            self._warned = True
+    def send(self, message: Message, identity: bytes = b"") -> None:
+        self.append(Send(wire.encode(message), identity))
+
+    def take(self) -> list[Action]:
+        actions = self.copy()
+        self.clear()
+        return actions

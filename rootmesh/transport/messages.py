@@ -12,6 +12,7 @@ from msgspec import Meta, Struct, structs
 
 from rootmesh.agents.block import Position
 from rootmesh.agents.orders import Reply
+from rootmesh.errors import InputError, RunError
 from rootmesh.queries.base import Order
 from rootmesh.schema import limits
 from rootmesh.transport.software import Software
@@ -19,11 +20,12 @@ from rootmesh.transport.software import Software
 Whole = Annotated[int, Meta(ge=0)]
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 _Agents = Annotated[int, Meta(ge=1, le=limits.AGENTS)]
+DaemonError = InputError | RunError
 RUN_BYTES = 8
 
 
 class Message(Struct, frozen=True, tag=True):
-    pass
+    """On the wire, the field `type` names the class."""
 
 
 class Heartbeat(Message, frozen=True):
@@ -51,7 +53,7 @@ class Hello(Message, frozen=True):
     keeps_state: bool
     run: bytes
     rank: Whole | None
-    """With `run`: the block that it has loaded."""
+    """`run` and `rank` name the block that it has loaded."""
     position: Position
     saved: Annotated[list[Position], Meta(max_length=2)]
 
@@ -63,15 +65,6 @@ class Answer(Message, frozen=True):
     missed: Whole
     dropped: Whole
     """Both count from when the process joined the run."""
-
-
-class Failure(Message, frozen=True):
-    bad_input: bool
-    text: str
-
-
-class Leaving(Message, frozen=True):
-    pass
 
 
 class HeartbeatReply(Message, frozen=True):
@@ -116,7 +109,7 @@ class Directory(Message, frozen=True):
 class Save(Order[None], frozen=True):
     """Write the block's state. Generations alternate, so one is always whole on every node."""
 
-    generation: Literal[0, 1]
+    generation: Annotated[int, Meta(ge=0, le=1)]
 
 
 class Command(Message, frozen=True):
@@ -133,13 +126,23 @@ class Command(Message, frozen=True):
         structs.force_setattr(self, "order", msgspec.convert(self.order, Order.by_name[self.kind]))
 
 
-Outcome = Literal["finished", "stopped", "refused", "bad input", "failed"]
-
-
 class Goodbye(Message, frozen=True):
-    outcome: Outcome
+    """Either end's reason to stop. A node that exits sends "left", which is also its receipt."""
+
+    outcome: Literal["finished", "stopped", "left", "refused", "bad input", "failed"]
     text: str = ""
 
+    @staticmethod
+    def reporting(error: DaemonError) -> "Goodbye":
+        return Goodbye("bad input" if isinstance(error, InputError) else "failed", str(error))
 
-FromNode = Heartbeat | Hello | Answer | Failure | Leaving
+    def error(self) -> DaemonError | None:
+        if self.outcome == "refused":
+            return InputError(f"The coordinator refused this node. {self.text}")
+        if self.outcome == "bad input":
+            return InputError(self.text)
+        return RunError(self.text) if self.outcome == "failed" else None
+
+
+FromNode = Heartbeat | Hello | Answer | Goodbye
 FromCoordinator = HeartbeatReply | Welcome | Directory | Command | Goodbye

@@ -1,4 +1,4 @@
-"""The frames between neighbours: a topic, a byte for the kind, and a packet or a pulse.
+"""The frames between neighbours: a topic, a byte for the kind, and a packet or a heartbeat.
 
 Topics have a fixed length, because ZeroMQ matches them by prefix. Decoding raises only ValueError.
 """
@@ -18,14 +18,14 @@ EVERYONE = 0xFFFFFFFF
 _TOPIC = struct.Struct(f">{RUN_BYTES}sI")
 _REQUEST = struct.Struct(f">{RUN_BYTES}sIcIQ")
 _HEADER = struct.Struct(f">{RUN_BYTES}sIc3xIIQIIq")
-"""A packet's. Its length is a multiple of 8, so that the rows can be read where they lie."""
+"""A packet's header. Its length is a multiple of 8, so that the rows can be read where they lie."""
 _LAST_BYTES = slice(_HEADER.size + 7, None, 8)
 _MIXED_LEVELS, _HIGHEST_LEVEL = -1, 2**53
-_PACKET, _RESENT, _PULSE, _ASKING = b"P", b"R", b"H", b"?"
+_PACKET, _RESENT, _HEARTBEAT, _ASKING = b"P", b"R", b"H", b"?"
 _FLOAT = np.dtype("<f8")
 
 
-class Pulse(NamedTuple):
+class PeerHeartbeat(NamedTuple):
     """A node's heartbeat to its subscribers."""
 
     rank: Whole
@@ -37,7 +37,7 @@ class Pulse(NamedTuple):
     finished: bool
 
 
-_read_pulse = msgspec.msgpack.Decoder(Pulse).decode
+_read_heartbeat = msgspec.msgpack.Decoder(PeerHeartbeat).decode
 
 
 def topic(run: bytes, receiver: int) -> bytes:
@@ -54,19 +54,19 @@ def encode_packet(run: bytes, receiver: int, packet: Packet) -> bytes:
 
 
 def _finite(frame: bytes) -> bool:
-    # Only a float whose last byte is one of these can be infinite, so NumPy is seldom needed.
+    # An infinity or NaN has 0x7F or 0xFF as its last byte. Looking for those is faster than NumPy.
     signs = frame[_LAST_BYTES]
     if 0x7F not in signs and 0xFF not in signs:
         return True
     return bool(np.isfinite(np.frombuffer(frame, _FLOAT, offset=_HEADER.size)).all())
 
 
-def encode_pulse(run: bytes, pulse: Pulse) -> bytes:
-    return b"".join((_TOPIC.pack(run, EVERYONE), _PULSE, msgspec.msgpack.encode(pulse)))
+def encode_heartbeat(run: bytes, heartbeat: PeerHeartbeat) -> bytes:
+    return b"".join((_TOPIC.pack(run, EVERYONE), _HEARTBEAT, msgspec.msgpack.encode(heartbeat)))
 
 
 def as_resent(frame: bytes) -> bytes:
-    """A packet's frame, marked so that a receiver which has it already takes no offence."""
+    """A packet's frame, marked so that a duplicate is not counted as a fault."""
     return b"".join((frame[: _TOPIC.size], _RESENT, memoryview(frame)[_TOPIC.size + 1 :]))
 
 
@@ -74,10 +74,10 @@ def is_resent(frame: bytes) -> bool:
     return frame.startswith(_RESENT, _TOPIC.size)
 
 
-def decode(frame: bytes) -> Packet | Pulse:
+def decode(frame: bytes) -> Packet | PeerHeartbeat:
     try:
-        if frame.startswith(_PULSE, _TOPIC.size):
-            return _read_pulse(frame[_TOPIC.size + 1 :])
+        if frame.startswith(_HEARTBEAT, _TOPIC.size):
+            return _read_heartbeat(frame[_TOPIC.size + 1 :])
         _, _, kind, rank, epoch, slot, phase, width, level = _HEADER.unpack_from(frame)
         count, rest = divmod(len(frame) - _HEADER.size, 8 * width)
     except (msgspec.DecodeError, RecursionError, struct.error, ZeroDivisionError) as error:

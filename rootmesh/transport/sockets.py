@@ -21,9 +21,9 @@ Socket = zmq.Socket[bytes]
 
 CONNECT_SECONDS = 3
 _QUEUED_FRAMES = 1000
-_LINGER_MS = 500
+_LINGER_MS = 500  # Time for a goodbye to leave.
 _SOON_MS = 20
-_BACKLOG = 4096
+_BACKLOG = 4096  # All nodes of a large run may dial at once.
 _MOST_AT_ONCE = 2000
 # pyzmq's enums cost more than the calls that they are passed to.
 _EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
@@ -37,14 +37,27 @@ class Sockets:
     """Makes a process's sockets, and closes them all at the end of a `with` block."""
 
     def __init__(self, key: Key) -> None:
-        self._server, self._client = key.pair("server"), key.pair("client")
+        server_public, server_secret = key.pair("server")
+        client_public, client_secret = key.pair("client")
+        self._serving = {
+            "curve_server": True,
+            "curve_secretkey": server_secret,
+            "zap_domain": b"rootmesh",
+            "backlog": _BACKLOG,
+        }
+        self._dialling = {
+            "curve_publickey": client_public,
+            "curve_secretkey": client_secret,
+            "curve_serverkey": server_public,
+            "connect_timeout": 1000 * CONNECT_SECONDS,
+        }
         self._context: zmq.Context[Socket] = zmq.Context()
         self._open: list[Socket] = []
-        gate = self._context.socket(zmq.REP)
-        gate.linger = 0
-        gate.bind("inproc://zeromq.zap.01")
+        zap = self._context.socket(zmq.REP)
+        zap.linger = 0
+        zap.bind("inproc://zeromq.zap.01")
         # A thread of its own admits neighbours even while the user's function runs.
-        threading.Thread(target=self._keep_gate, args=(gate,), daemon=True).start()
+        threading.Thread(target=_authenticate, args=(zap, client_public), daemon=True).start()
 
     def __enter__(self) -> Self:
         return self
@@ -54,44 +67,32 @@ class Sockets:
             socket.close(_LINGER_MS if socket.type != zmq.SUB else 0)
         self._context.term()
 
-    def _keep_gate(self, gate: Socket) -> None:
-        admitted = z85.decode(self._client[0])
-        with gate, suppress(zmq.ContextTerminated):
-            while True:
-                version, request, _, _, _, mechanism, *credentials = gate.recv_multipart()
-                known = mechanism == b"CURVE" and hmac.compare_digest(credentials[0], admitted)
-                gate.send_multipart([version, request, b"200" if known else b"400", b"", b"", b""])
-
-    def _socket(self, kind: int) -> Socket:
+    def _socket(self, kind: int, **options: object) -> Socket:
         socket = self._context.socket(kind)
         self._open.append(socket)
         socket.linger = 0
         socket.sndhwm = socket.rcvhwm = _QUEUED_FRAMES
         socket.maxmsgsize = LARGEST_FRAME
+        for name, value in options.items():
+            setattr(socket, name, value)
         return socket
 
     def router(self) -> Socket:
-        socket = self._serving(zmq.ROUTER)
-        socket.router_handover = True  # A node that dials anew replaces its old connection.
-        return socket
+        """A node that dials anew replaces its old connection."""
+        return self._socket(zmq.ROUTER, router_handover=True, **self._serving)
 
     def publisher(self) -> Socket:
-        socket = self._serving(zmq.XPUB)
-        socket.xpub_verbose = True  # A subscriber that reconnects must show again.
-        return socket
+        """It reports every subscription, so that a subscriber which reconnects is noticed."""
+        return self._socket(zmq.XPUB, xpub_verbose=True, **self._serving)
 
     def dealer(self, identity: bytes) -> Socket:
-        socket = self._dialling(zmq.DEALER)
-        socket.routing_id = identity
-        return socket
+        return self._socket(zmq.DEALER, routing_id=identity, **self._dialling)
 
     def subscriber(self) -> Socket:
-        socket = self._dialling(zmq.SUB)
-        socket.rcvtimeo = _SOON_MS
-        return socket
+        return self._socket(zmq.SUB, rcvtimeo=_SOON_MS, **self._dialling)
 
     def handshakes(self, socket: Socket) -> Socket:
-        """A socket that tells how the handshakes of another end. It must be read."""
+        """A monitor that reports the outcome of each of a socket's handshakes. It must be read."""
         monitor = socket.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_SUCCEEDED
             | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
@@ -101,24 +102,18 @@ class Sockets:
         self._open.append(monitor)
         return monitor
 
-    def _dialling(self, kind: int) -> Socket:
-        socket = self._socket(kind)
-        socket.curve_publickey, socket.curve_secretkey = self._client
-        socket.curve_serverkey = self._server[0]
-        socket.connect_timeout = 1000 * CONNECT_SECONDS
-        return socket
 
-    def _serving(self, kind: int) -> Socket:
-        socket = self._socket(kind)
-        socket.curve_server = True
-        socket.curve_secretkey = self._server[1]
-        socket.zap_domain = b"rootmesh"
-        socket.backlog = _BACKLOG
-        return socket
+def _authenticate(zap: Socket, admitted: bytes) -> None:
+    """Answer ZeroMQ's authentication requests, and admit only one public key."""
+    with zap, suppress(zmq.ContextTerminated):
+        while True:
+            version, request, _, _, _, mechanism, *keys = zap.recv_multipart()
+            known = mechanism == b"CURVE" and hmac.compare_digest(keys[0], z85.decode(admitted))
+            zap.send_multipart([version, request, b"200" if known else b"400", b"", b"", b""])
 
 
 def listen(socket: Socket, address: Address) -> Address:
-    """Bind, and give the numeric address with the real port."""
+    """Bind, and return the numeric address with the real port."""
     numeric = next(iter(addresses.resolve(address)), None)
     if numeric is None:
         raise InputError(f"Cannot listen on {address}: the name {address.host} is unknown.")
@@ -138,7 +133,7 @@ def listen(socket: Socket, address: Address) -> Address:
 
 
 def readable(socket: Socket) -> bool:
-    """A socket's descriptor signals only changes, so ask this until it says no after each use."""
+    """Ask this after each use of a socket, as its descriptor is edge-triggered."""
     return bool(_option(socket, _EVENTS) & _POLLIN)  # type: ignore[operator]
 
 

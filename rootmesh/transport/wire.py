@@ -1,7 +1,9 @@
 """The frames between the coordinator and a node. Decoding raises only ValueError."""
 
+from types import UnionType
+
 from rootmesh.storage.packing import pack, unpack
-from rootmesh.transport.messages import FromCoordinator, FromNode, Message
+from rootmesh.transport.messages import Message
 
 VERSION = 3
 LARGEST_FRAME = 2**31 - 1
@@ -11,28 +13,18 @@ PREAMBLE = _MAGIC + VERSION.to_bytes(2)
 
 
 class OtherVersionError(ValueError):
-    def __init__(self, version: int) -> None:
-        super().__init__(f"protocol version {version}")
-        self.version = version
+    """The text names the other end's protocol version."""
 
 
 def encode(message: Message) -> bytes:
     return PREAMBLE + pack(message)
 
 
-def decode_from_node(frame: bytes) -> FromNode:
-    message: FromNode = unpack(_body(frame), FromNode)
-    return message
-
-
-def decode_from_coordinator(frame: bytes) -> FromCoordinator:
-    message: FromCoordinator = unpack(_body(frame), FromCoordinator)
-    return message
-
-
-def _body(frame: bytes) -> memoryview:
+def decode(frame: bytes, expected: UnionType) -> Message:
     if frame.startswith(PREAMBLE):
-        return memoryview(frame)[len(PREAMBLE) :]
+        message: Message = unpack(memoryview(frame)[len(PREAMBLE) :], expected)
+        return message
     if frame.startswith(_MAGIC) and len(frame) >= len(PREAMBLE):
-        raise OtherVersionError(int.from_bytes(frame[len(_MAGIC) : len(PREAMBLE)]))
+        version = int.from_bytes(frame[len(_MAGIC) : len(PREAMBLE)])
+        raise OtherVersionError(f"protocol version {version}")
     raise ValueError("malformed: not a rootmesh frame")

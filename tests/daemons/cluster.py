@@ -16,8 +16,8 @@ import psutil
 
 import rootmesh
 from rootmesh.coordinator.checkpoints import FILES, Checkpoints
-from rootmesh.transport.effects import read_stored
 from rootmesh.transport.keys import write_new_key
+from rootmesh.transport.shell import read_stored
 
 PATIENCE = 120
 FUNCTION = """

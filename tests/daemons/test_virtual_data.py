@@ -65,7 +65,7 @@ def test_a_fingerprint_stays_on_its_node(tmp_path, tables, problem):
     world.strikes = lambda _, action: frames.append(getattr(action, "frame", b""))
     world.start_all(keeps_state=True)
     world.run_until(lambda: world.slot >= 10)
-    (fingerprint,) = world.nodes["host0"].machine._rank.block.save()["problem"]["fingerprints"]
+    (fingerprint,) = world.nodes["host0"].machine._worker.block.save()["problem"]["fingerprints"]
     assert any(fingerprint in content for content in world.disks["host0"].values())
     assert not any(fingerprint in content for content in [*frames, *world.disks[HUB].values()])
 

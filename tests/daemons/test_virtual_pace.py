@@ -9,11 +9,11 @@ from daemons.world import World
 
 import rootmesh
 from rootmesh.agents.orders import Summarize
-from rootmesh.coordinator.actions import Send
 from rootmesh.queries.base import Query
 from rootmesh.queries.estimates import Spread
 from rootmesh.transport import wire
-from rootmesh.transport.messages import Command
+from rootmesh.transport.effects import Send
+from rootmesh.transport.messages import Command, FromCoordinator
 
 
 def test_an_agent_observes_once_a_slot_and_before_its_neighbours_are_heard():
@@ -29,25 +29,25 @@ def test_an_agent_observes_once_a_slot_and_before_its_neighbours_are_heard():
     frozen, *waiting = world.nodes.values()
     frozen.frozen_until = world.now + 20
     world.run_for(10)
-    for rank in (node.machine._rank for node in waiting):
-        assert calls[rank.number] == rank.block.position.slot + 1
+    for worker in (node.machine._worker for node in waiting):
+        assert calls[worker.rank] == worker.block.position.slot + 1
     problems.assert_same(world.finish(), rootmesh.simulate(world.scenario))
 
 
 @pytest.mark.parametrize(("ranks", "asked"), [(4, set()), (2, {Spread})])
 def test_a_review_asks_only_what_the_end_of_a_window_cannot_tell(ranks, asked):
-    world, topics = World(problems.scenario(agents=4), ranks), set()
+    world, queries = World(problems.scenario(agents=4), ranks), set()
 
     def record(process, action):
         if isinstance(action, Send) and 0 < world.slot < world.scenario.slots:
-            message = wire.decode_from_coordinator(action.frame)
+            message = wire.decode(action.frame, FromCoordinator)
             if isinstance(message, Command) and isinstance(message.order, Query | Summarize):
-                topics.add(type(message.order))
+                queries.add(type(message.order))
 
     world.strikes = record
     world.start_all()
     result, expected = world.finish(), rootmesh.simulate(world.scenario)
-    assert topics == asked
+    assert queries == asked
     for column in ("slot", "disagreement", "spread"):
         np.testing.assert_allclose(result.trace[column], expected.trace[column], atol=1e-12)
 

@@ -22,8 +22,8 @@ STATE = {
 
 
 def test_every_type_of_array_is_kept():
-    store = memory.shelve(0, b"run", 0, Position(1, 5), STATE)
-    remembered = memory.Memory({store.name: store.content})
+    store = memory.store_block(0, b"run", 0, Position(1, 5), STATE)
+    remembered = memory.SavedState({store.name: store.content})
     remembered.read_blocks("agent 0")
     for name, value in remembered.take(b"run", 0, 1, 5).items():
         assert type(value) is type(STATE[name]) and (name == "scalar" or value.flags.writeable)
@@ -33,7 +33,7 @@ def test_every_type_of_array_is_kept():
 @pytest.mark.parametrize("value", [np.array([{}]), {1, 2}, 2**64])
 def test_a_state_that_cannot_be_saved_is_bad_input(value):
     with pytest.raises(rootmesh.InputError, match="not a dict of arrays"):
-        memory.shelve(0, b"run", 0, Position(1, 5), {"state": value})
+        memory.store_block(0, b"run", 0, Position(1, 5), {"state": value})
 
 
 class Dithered(rootmesh.Algorithm):

@@ -1,4 +1,4 @@
-"""Workers, deadlines and bad frames, on the virtual network."""
+"""Ranks, deadlines and bad frames, on the virtual network."""
 
 import numpy as np
 import pytest
@@ -27,7 +27,7 @@ def finishes_like_the_simulator(world, seconds=1000):
 
 
 def rank_of(node):
-    return node.machine._rank.number
+    return node.machine._worker.rank
 
 
 def test_a_node_in_one_long_call_is_waited_for():
@@ -128,6 +128,21 @@ def test_a_node_that_names_its_agent_moves_one_that_does_not():
     assert (rank_of(named), rank_of(easy)) == (0, 1)
 
 
+@pytest.mark.parametrize("source", ["data file", "state folder"])
+def test_a_name_with_a_decomposed_accent_finds_its_agent(source):
+    decomposed = "Zu\u0308rich"
+    world = World(problems.scenario(agents=["Bern", "Z\u00fcrich"]), 2)
+    world.start_coordinator()
+    if source == "data file":
+        world.start_node("host", data=f"{decomposed}.csv")
+    else:
+        world.disks["host"] = {"agent": decomposed.encode()}
+        world.start_node("host", keeps_state=True)
+    holders = world.coordinator.machine._registry.holders
+    world.run_until(lambda: holders)
+    assert list(holders) == [1]
+
+
 def test_a_name_is_refused_while_its_holder_lives_and_taken_over_once_it_is_silent():
     world = started(slot=5, slots=200)
     holder = next(node for node in world.nodes.values() if rank_of(node) == 1)
@@ -139,7 +154,7 @@ def test_a_name_is_refused_while_its_holder_lives_and_taken_over_once_it_is_sile
     assert not world.finish().absent and rank_of(heir) == 1
 
 
-def test_a_latecomer_with_bad_input_is_only_refused():
+def test_a_newcomer_with_bad_input_is_only_refused():
     world = started(slot=5)
     world.nodes["host1"].alive = False
     late = world.start_node("late", data="table.csv")
@@ -224,13 +239,13 @@ def test_the_deadline_follows_the_gaps_and_comes_back_down():
             timing.advance(now)
 
     listen(1.9)
-    timing.heard(0.0)
+    timing.learn(timing.listened)
     assert timing.deadline > 2 * LEAST_DEADLINE
     listen(100)
     assert timing.deadline == LEAST_DEADLINE
     before = timing.listened
     timing.advance(now + 1000)
-    assert timing.listened - before <= timing.beat
+    assert timing.listened - before <= timing.interval
 
 
 @pytest.mark.parametrize("late", [0, 1])

@@ -18,10 +18,10 @@ from rootmesh.coordinator.gathering import Rules
 from rootmesh.coordinator.machine import Coordinator
 from rootmesh.node import actions as hosting
 from rootmesh.node.machine import Node
-from rootmesh.node.memory import Memory
+from rootmesh.node.memory import SavedState
 from rootmesh.node.options import Options
 from rootmesh.transport.addresses import Address
-from rootmesh.transport.effects import Say, Store
+from rootmesh.transport.effects import Exit, Say, Send, Store
 
 HUB = "coordinator"
 
@@ -46,12 +46,12 @@ class Process:
     def tick(self):
         if not self.alive:
             return
-        self.world.after(self.machine.timing.beat / 2, self.tick)
+        self.world.after(self.machine.timing.interval / 2, self.tick)
         if not self.wake_pending:
             self.wake_pending = True
             self.post(self.wake)
         if self.frozen_until <= self.world.now < self.busy_until:
-            self.beat_while_busy()
+            self.send_busy_heartbeats()
         self.serve()
 
     def wake(self):
@@ -61,7 +61,7 @@ class Process:
     def serve(self):
         while self.inbox and self.attentive:
             self.inbox.popleft()()
-            self.flush(self.machine.take_actions())
+            self.flush(self.machine.outbox.take())
 
     def flush(self, actions):
         for action in actions:
@@ -74,7 +74,7 @@ class Process:
                     del disk[action.name]
             elif isinstance(action, Say):
                 self.world.log.append(f"{self.world.now:8.2f} {self.host}: {action.text}")
-            elif isinstance(action, hosting.Exit | coordinating.Exit):
+            elif isinstance(action, Exit):
                 self.alive, self.exited, self.error = False, True, action.error
             else:
                 self.carry_out(action)
@@ -84,7 +84,7 @@ class CoordinatorProcess(Process):
     def carry_out(self, action):
         world = self.world
         match action:
-            case coordinating.Send(identity, frame):
+            case Send(frame, identity):
                 node = world.by_identity.get(identity)
                 if node is not None and not node.control_black_holed:
                     handle = node.machine.from_coordinator
@@ -101,13 +101,13 @@ class NodeProcess(Process):
     def __init__(self, world, host, options):
         number = next(world.counter)
         self.identity, self.address = b"node%d" % number, Address(host, 1 + number)
-        remembered = Memory(world.disks.get(host, {}) if options.keeps_state else {})
-        super().__init__(world, host, Node(world.scenario, options, self.address, remembered))
+        saved = SavedState(world.disks.get(host, {}) if options.keeps_state else {})
+        super().__init__(world, host, Node(world.scenario, options, self.address, saved))
         self.topics, self.dialled, self.subscribers = (), {}, {}
         self.control_black_holed = False
 
-    def beat_while_busy(self):
-        if (busy := self.world.now - self.busy_since) > self.machine.timing.beat / 2:
+    def send_busy_heartbeats(self):
+        if (busy := self.world.now - self.busy_since) > self.machine.timing.interval / 2:
             self.flush(self.machine.heartbeats(busy))
 
     def wake(self):
@@ -119,8 +119,8 @@ class NodeProcess(Process):
     def serve(self):
         super().serve()
         if self.attentive and self.machine.ready:
-            rank = self.machine._rank
-            seconds = self.world.work_seconds(self) if rank and rank.in_window else 0.001
+            worker = self.machine._worker
+            seconds = self.world.work_seconds(self) if worker and worker.in_window else 0.001
             self.busy_since, self.busy_until = self.world.now, self.world.now + seconds
             self.inbox.append(self.machine.work)
             self.world.at(self.busy_until, self.serve)
@@ -153,7 +153,7 @@ class NodeProcess(Process):
                     if connected and frame.startswith(other.topics):
                         handle = other.machine.from_peers
                         world.transmit(self, other, lambda h=handle: h([frame], world.now))
-            case hosting.Tell(frame) if not self.control_black_holed:
+            case Send(frame) if not self.control_black_holed:
                 hub = world.coordinator
                 if hub is not None:
                     handle = hub.machine.receive
@@ -166,7 +166,7 @@ class NodeProcess(Process):
                 self.subscribe_everywhere(topic)
             case hosting.Dial(peers):
                 self.dialled = {peer: self.dialled.get(peer, "dialling") for peer in peers}
-            case hosting.Redial(None):
+            case hosting.Redial(Address(host)) if host == HUB:
                 self.control_black_holed = False
             case hosting.Redial(peer):
                 self.dialled[peer] = "dialling"
@@ -255,13 +255,13 @@ class World:
 
     def check_invariants(self):
         registry = self.coordinator.machine._registry
-        playing = [member.rank for member in registry.members.values() if member.playing]
-        assert len(playing) == len(set(playing))
-        assert all(registry.holders[rank].ready for rank in playing)
+        active = [member.rank for member in registry.members.values() if member.active]
+        assert len(active) == len(set(active))
+        assert all(registry.holders[rank].ready for rank in active)
         for node in self.nodes.values():
-            if node.alive and (rank := node.machine._rank):
-                exchange = rank.exchange
+            if node.alive and (worker := node.machine._worker):
+                exchange = worker.exchange
                 assert len(exchange._early) <= LONGEST_WINDOW
                 assert len(exchange._owed) <= 2 * LONGEST_WINDOW
                 assert all(len(frames) <= LONGEST_WINDOW for frames in exchange._sent.values())
-                assert exchange._published - rank.block.position.slot in (0, 1)
+                assert exchange._published - worker.block.position.slot in (0, 1)

@@ -3,6 +3,7 @@
 import struct
 import tracemalloc
 from contextlib import suppress
+from functools import partial
 
 import msgpack
 import numpy as np
@@ -47,7 +48,7 @@ MESSAGES = [
 FRAMES = [
     *map(wire.encode, MESSAGES),
     peer_wire.encode_packet(RUN, 1, Packet(0, 1, 2, 0, 3, np.ones((2, 4)))),
-    peer_wire.encode_pulse(RUN, peer_wire.Pulse(0, 1, 2, False, False)),
+    peer_wire.encode_heartbeat(RUN, peer_wire.PeerHeartbeat(0, 1, 2, False, False)),
 ]
 HEADS = [b"", wire.PREAMBLE, *(peer_wire.topic(RUN, 1) + kind for kind in (b"P", b"H"))]
 VALUES = st.recursive(
@@ -60,7 +61,9 @@ VALUES = st.recursive(
     lambda inner: st.lists(inner, max_size=6) | st.dictionaries(st.just("type") | st.text(), inner),
     max_leaves=10,
 )
-DECODERS = (wire.decode_from_node, wire.decode_from_coordinator, peer_wire.decode)
+decode_from_node = partial(wire.decode, expected=messages.FromNode)
+decode_from_coordinator = partial(wire.decode, expected=messages.FromCoordinator)
+DECODERS = (decode_from_node, decode_from_coordinator, peer_wire.decode)
 
 
 def decode_every_way(frame):
@@ -98,7 +101,7 @@ def test_a_packet_is_taken_only_as_whole_rows_of_finite_numbers(width, floats):
 
 @given(arrays(st.sampled_from([float, np.int64, bool]), array_shapes(min_dims=0, min_side=0)))
 def test_arrays_arrive_as_sent(array):
-    answer = wire.decode_from_node(wire.encode(messages.Answer(1, 1, Reply(array, Counts()), 0, 0)))
+    answer = decode_from_node(wire.encode(messages.Answer(1, 1, Reply(array, Counts()), 0, 0)))
     np.testing.assert_array_equal(answer.reply.answer, array, strict=True)
 
 
@@ -107,7 +110,7 @@ def test_lengths_that_a_frame_only_claims_take_no_memory():
     tracemalloc.start()
     try:
         with pytest.raises(ValueError):
-            wire.decode_from_node(frame)
+            decode_from_node(frame)
         assert tracemalloc.get_traced_memory()[1] < 1_000_000
     finally:
         tracemalloc.stop()

@@ -35,7 +35,7 @@ def test_the_address_that_answers_is_dialled(hosts_of_hub, hosts):
         bound = listen(router, Address("127.0.0.1", 0))
         hub, dialler = Address("hub", bound.port), Dialler(dealer)
         dialler.keep([hub])
-        until(lambda: dialler.tend() or dialler.connected)
+        until(lambda: dialler.poll() or dialler.connected)
         assert dialler.connected == {hub: bound}
         send(dealer, b"hello")
         until(lambda: readable(router))
