@@ -59,13 +59,13 @@ class Gathering:
                 return True
         if hopeless:
             raise registry.given_up[missing[0]]
-        whom = registry.agents(missing)
         if waited > self._limit:
+            whom = registry.agents(missing)
             raise RunError(f"Gave up after waiting {self._limit:g} seconds for {whom}.")
         if now - self._said_at >= (_REMINDER if missing == self._said else self._pause):
             self._said, self._said_at = missing, now
             count = f"{len(missing):,} of {len(registry.spans):,} nodes"
-            registry.outbox.say(f"Waiting for {count}: {whom}.")
+            registry.outbox.say(f"Waiting for {count}: {registry.agents(missing)}.")
         return False
 
     def _any_up(self, ready: Mapping[int, Member], progress: Progress) -> bool:

@@ -163,7 +163,7 @@ class Registry:
         # The holder may be this node's earlier process, whose last heartbeats are still arriving.
         if holder.silence.since >= member.came_at + self.timing.suspicion:
             if member.claim is Claim.FIRM:
-                name, where = self._describe([rank]), holder.hello.address
+                name, where = self._describe(rank), holder.hello.address
                 taken = f"The name {name} is taken by a running node, at {where}."
                 self.refuse(member.identity, taken)
                 self.remove(member)
@@ -184,18 +184,15 @@ class Registry:
             self._last_warning = text
             self.outbox.say(text)
 
-    def _describe(self, ranks: Sequence[int]) -> str:
-        names, parts = self.names, []
-        for rank in ranks[:_RANKS_SHOWN]:
-            span = self.spans[rank]
-            parts.append(names[span[0]] + (f" to {names[span[-1]]}" if len(span) > 1 else ""))
-        more = len(ranks) - _RANKS_SHOWN
-        return ", ".join(parts) + (f" and {more:,} more" if more > 0 else "")
+    def _describe(self, rank: int) -> str:
+        names, span = self.names, self.spans[rank]
+        return names[span[0]] + (f" to {names[span[-1]]}" if len(span) > 1 else "")
 
     def agents(self, ranks: Collection[int]) -> str:
         """The agents of some ranks, for a message."""
         several = len(ranks) > 1 or len(self.spans[min(ranks)]) > 1
-        return f"agent{'s' * several} {self._describe(sorted(ranks))}"
+        listed = a_few([self._describe(rank) for rank in sorted(ranks)], shown=_RANKS_SHOWN)
+        return f"agent{'s' * several} {listed}"
 
     def node_of(self, member: Member) -> str:
         assert member.rank is not None

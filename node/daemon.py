@@ -10,12 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rootmesh.errors import InputError
+from rootmesh.errors import InputError, RunError
 from rootmesh.node import memory
 from rootmesh.node.actions import Dial, Publish, Redial, Request, Subscribe
-from rootmesh.node.listening import Listener, await_route
 from rootmesh.node.machine import Node
-from rootmesh.node.options import Options
+from rootmesh.node.options import FIRST_WAIT, Options
 from rootmesh.schema.scenario import Scenario
 from rootmesh.transport import addresses
 from rootmesh.transport.addresses import Address
@@ -24,10 +23,11 @@ from rootmesh.transport.dialling import Dialler, KeyCheck
 from rootmesh.transport.effects import Action, Send
 from rootmesh.transport.keys import Key
 from rootmesh.transport.shell import Shell, read_stored
-from rootmesh.transport.sockets import Sockets, readable, receive_soon, send, waiting
+from rootmesh.transport.sockets import Sockets, listen, readable, receive_soon, send, waiting
 
 _TURNS_PER_HEARTBEAT = 5
 """How often the event loop gets a turn while a node works."""
+_RETRY_SECONDS = 0.5
 _SUBSCRIPTION = b"\x01"
 
 
@@ -49,11 +49,27 @@ def serve(
     reserve_descriptors(0, "a node")
     saved = memory.SavedState(_open_state(setup.state) if setup.state else {})
     with Sockets(setup.key) as sockets, np.errstate(all="ignore"):
-        listener = Listener(sockets.publisher(), setup.bind, setup.advertise, say)
-        route = await_route(setup.options, say, leaving) if listener.follows_route else ""
-        if route is not None:
-            node = Node(scenario, setup.options, listener.address_on(route), saved)
-            _Shell(node, setup, sockets, listener, say, leaving).run()
+        _Shell(setup, sockets, say, leaving).run(scenario, saved)
+
+
+def await_route(
+    options: Options, say: Callable[[str], None], leaving: threading.Event
+) -> str | None:
+    """Wait for a route to the coordinator, and return this machine's host on it."""
+    limit, began, said = options.wait or FIRST_WAIT, time.monotonic(), False
+    while True:
+        numeric = addresses.resolve(options.coordinator)
+        if host := next(filter(None, map(addresses.host_facing, numeric)), None):
+            return host
+        lack = "no route leads to it" if numeric else "its name is unknown"
+        what = f"the coordinator at {options.coordinator}: {lack}"
+        if time.monotonic() - began > limit:
+            raise RunError(f"Gave up after {limit:g} seconds on {what}.")
+        if not said:
+            say(f"Waiting up to {limit:g} seconds for {what}.")
+            said = True
+        if leaving.wait(_RETRY_SECONDS):
+            return None
 
 
 def _open_state(folder: Path) -> dict[str, bytes]:
@@ -68,18 +84,15 @@ def _open_state(folder: Path) -> dict[str, bytes]:
 
 class _Shell(Shell):
     def __init__(
-        self,
-        node: Node,
-        setup: Setup,
-        sockets: Sockets,
-        listener: Listener,
-        say: Callable[[str], None],
-        leaving: threading.Event,
+        self, setup: Setup, sockets: Sockets, say: Callable[[str], None], leaving: threading.Event
     ) -> None:
         super().__init__(setup.state, say)
-        self._node, self._leaving, self._coordinator = node, leaving, setup.options.coordinator
+        self._setup, self._leaving, self._coordinator = setup, leaving, setup.options.coordinator
         self._dealer, self._subscriber = sockets.dealer(setup.identity), sockets.subscriber()
-        self._publisher, self._listener = listener.publisher, listener
+        self._publisher = sockets.publisher()
+        self._follows_route = setup.bind is None or (setup.bind.is_wildcard and not setup.advertise)
+        """Whether the node's address is that of the interface which leads to the coordinator."""
+        self._bound: dict[Address, Address] = {}
         self._sockets = (self._dealer, self._publisher, self._subscriber)
         self._key_check = KeyCheck(sockets.handshakes(self._dealer))
         self._control, self._neighbours = Dialler(self._dealer), Dialler(self._subscriber)
@@ -88,7 +101,12 @@ class _Shell(Shell):
         """Guards the dealer and the publisher, which the heartbeat thread sends on."""
         self._busy_since: float | None = None
 
-    def run(self) -> None:
+    def run(self, scenario: Scenario, saved: memory.SavedState) -> None:
+        options = self._setup.options
+        route = await_route(options, self._say, self._leaving) if self._follows_route else ""
+        if route is None:
+            return
+        self._node = Node(scenario, options, self._listen(route), saved)
         self._control.keep([self._coordinator])
         done = threading.Event()
         heartbeats = threading.Thread(target=self._send_heartbeats, args=(done,), daemon=True)
@@ -98,6 +116,18 @@ class _Shell(Shell):
         finally:
             done.set()
             heartbeats.join()
+
+    def _listen(self, route: str) -> Address:
+        """Bind if need be, and return the address to advertise. `route` is the interface's host."""
+        bind = self._setup.bind or Address(route, 0)
+        if new := bind not in self._bound:
+            self._bound[bind] = listen(self._publisher, bind)
+        bound = self._bound[bind]
+        told = self._setup.advertise or Address(route if bound.is_wildcard else bound.host, 0)
+        told = Address(told.host, told.port or bound.port)
+        if new:
+            self._say(f"Listening for neighbours on {bound}" + f", as {told}" * (told != bound))
+        return told
 
     def _tick(self) -> None:
         node = self._node
@@ -112,9 +142,9 @@ class _Shell(Shell):
                 f"The coordinator at {self._coordinator} has another network key. Copy its key "
                 "file to this machine."
             )
-        if server and self._listener.follows_route and (route := addresses.host_facing(server)):
+        if server and self._follows_route and (route := addresses.host_facing(server)):
             with self._lock:
-                node.listen_at(self._listener.address_on(route))
+                node.listen_at(self._listen(route))
         self._read()  # Silence is judged only after all that has come is read.
         node.wake(time.monotonic())
         self._serve()

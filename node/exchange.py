@@ -22,7 +22,7 @@ _MOST_SLOTS_LATE = 2 * LONGEST_WINDOW
 _FIRST_CONTACT = 2
 """Deadlines that a new connection gets, for the name lookup and the handshake."""
 _HANDSHAKE_SECONDS = 0.1
-"""More for each neighbour, as the handshakes all fall at once."""
+"""Added for each neighbour, as all the handshakes happen at once."""
 
 
 @dataclass(slots=True)
@@ -54,7 +54,7 @@ class Exchange:
         self._early: dict[int, dict[int, Packet]] = {}
         self._late: list[Packet] = []
         self._owed: dict[int, set[int]] = {}
-        """By slot, the ranks that it was finished without."""
+        """For each finished slot, the ranks whose packets are still missing."""
         self._expected: Set[int] = set()
         self._counted_missing: set[int] = set()
         self.awaited: set[int] = set()
@@ -73,7 +73,7 @@ class Exchange:
         self._outbox.append(Dial(list(directory.values())))
 
     def follow_block(self) -> None:
-        """Call after a `Rewire`. A new epoch voids all that was in flight."""
+        """Call after a `Rewire`. A new epoch discards all packets that were in flight."""
         position = self._block.position
         if position.epoch != self._epoch:
             self._epoch, self._slot, self._published = position.epoch, position.slot, position.slot
@@ -173,15 +173,12 @@ class Exchange:
         heartbeat = PeerHeartbeat(self._rank, self._epoch, self._published, busy, finished)
         return Publish(peer_wire.encode_heartbeat(self._run, heartbeat))
 
-    def redial_silent(self) -> None:
-        for peer in self._peers.values():
-            if peer.silence.take_redial():
-                self._outbox.append(Redial(peer.address))
-
-    def give_up_overdue(self) -> None:
+    def check_silence(self, waiting: bool) -> None:
+        """Redial silent neighbours and, if a slot is `waiting`, give up those that are overdue."""
+        self._outbox += [Redial(p.address) for p in self._peers.values() if p.silence.take_redial()]
         now, deadline = self._timing.listened, self._timing.deadline
         first_contact = _FIRST_CONTACT * deadline + _HANDSHAKE_SECONDS * len(self._peers)
-        for rank in list(self.awaited):
+        for rank in list(self.awaited) if waiting else ():
             peer = self._peers[rank]
             if peer.silence.seconds > (deadline if peer.silence.ever_heard else first_contact):
                 peer.given_up = "silent"

@@ -43,7 +43,9 @@ class Node:
         self._tally = Tally()
         self._worker: Worker | None = None
         self._to_load: messages.Welcome | None = None
-        self._term = self._number = self._directory = self._answered = 0
+        self._term = 0
+        self._number = self._directory = self._answered = 0
+        """The latest command's number, the directory's version, and the last number answered."""
         self._answer = b""
         self._next_heartbeat = self._next_hello = self._failed_at = 0.0
         self._error: DaemonError | None = None
@@ -96,9 +98,7 @@ class Node:
             if self._error is not None:
                 self.outbox.send(Goodbye.reporting(self._error))
         if worker is not None:
-            worker.exchange.redial_silent()
-            if worker.in_window:
-                worker.exchange.give_up_overdue()
+            worker.exchange.check_silence(worker.in_window)
             if worker.exchange.run_finished:
                 self._on_goodbye(Goodbye("finished"))
         if self._error is not None and timing.listened - self._failed_at > _FAILURE_WAIT:
@@ -117,9 +117,8 @@ class Node:
 
     @property
     def ready(self) -> bool:
-        if self._over or self._error is not None:
-            return False
-        return self._to_load is not None or (self._worker is not None and self._worker.ready)
+        due = self._to_load is not None or (self._worker is not None and self._worker.ready)
+        return due and not self._over and self._error is None
 
     def packets_lacking(self) -> int:
         return 0 if self._worker is None else self._worker.packets_lacking()
@@ -198,8 +197,8 @@ class Node:
         if new_term or reply.hello_wanted or behind:
             self._say_hello()
 
-    def _say_hello(self) -> None:
-        if self.timing.listened < self._next_hello or self._to_load is not None:
+    def _say_hello(self, at_once: bool = False) -> None:
+        if (self.timing.listened < self._next_hello and not at_once) or self._to_load is not None:
             return
         self._next_hello = self.timing.listened + self.timing.interval / 2
         options, worker = self._options, self._worker
@@ -222,8 +221,8 @@ class Node:
     def _on_welcome(self, welcome: messages.Welcome) -> None:
         worker = self._worker
         if worker is not None and (worker.run, worker.rank) == (welcome.run, welcome.rank):
-            self._to_load, self._next_hello = None, 0.0
-            self._say_hello()
+            self._to_load = None
+            self._say_hello(at_once=True)
         else:
             self._to_load = welcome
 
@@ -244,8 +243,7 @@ class Node:
         self._worker = Worker(run, rank, block, exchange, self._saved, self.outbox)
         self.outbox.append(self._saved.remember(own[0]))
         self.outbox.say(f"Hosting {hosted}.")
-        self._next_hello = 0.0
-        self._say_hello()
+        self._say_hello(at_once=True)
 
     def _on_directory(self, directory: messages.Directory) -> None:
         if self._worker is None or directory.version <= self._directory:

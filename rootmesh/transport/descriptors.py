@@ -1,11 +1,11 @@
-"""Making sure of enough file descriptors. ZeroMQ spins without a word when it runs out."""
+"""Making sure of enough file descriptors. ZeroMQ spins and reports nothing when it runs out."""
 
 import resource
 from contextlib import suppress
 
 from rootmesh.errors import InputError
 
-_OWN_USE = 40
+_OWN_USE = 40  # For Python, ZeroMQ and the event loop.
 _HEADROOM = 1024
 """For connections that are being replaced, and for the user's own files."""
 

@@ -18,14 +18,14 @@ class Shell:
 
     def __init__(self, state: Path | None, say: Callable[[str], None]) -> None:
         self._state, self._say = state, say
-        # asyncio.run would take over Ctrl-C, and change the thread's current loop.
-        self._loop = asyncio.SelectorEventLoop()
         self._error: Exception | None = None
         self._ended = self._warned = False
         self._scheduled: set[Callable[[], None]] = set()
 
     def _run(self, tick: Callable[[], None], serve: Callable[[], None], *sockets: Socket) -> None:
         """Call `tick` once, and `serve` whenever a socket signals."""
+        # asyncio.run would take over Ctrl-C, and change the thread's current loop.
+        self._loop = asyncio.SelectorEventLoop()
         with closing(self._loop) as loop:
             for socket in sockets:
                 loop.add_reader(int(socket.get(zmq.FD)), self._call, serve)

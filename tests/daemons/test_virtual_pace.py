@@ -39,7 +39,8 @@ def test_a_review_asks_only_what_the_end_of_a_window_cannot_tell(ranks, asked):
     world, queries = World(problems.scenario(agents=4), ranks), set()
 
     def record(process, action):
-        if isinstance(action, Send) and 0 < world.slot < world.scenario.slots:
+        sent = process is world.coordinator and isinstance(action, Send)
+        if sent and 0 < world.slot < world.scenario.slots:
             message = wire.decode(action.frame, FromCoordinator)
             if isinstance(message, Command) and isinstance(message.order, Query | Summarize):
                 queries.add(type(message.order))

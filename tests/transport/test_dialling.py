@@ -6,7 +6,7 @@ import threading
 import pytest
 from daemons.cluster import until
 
-from rootmesh.node.listening import await_route
+from rootmesh.node.daemon import await_route
 from rootmesh.node.options import Options
 from rootmesh.transport import addresses
 from rootmesh.transport.addresses import Address
