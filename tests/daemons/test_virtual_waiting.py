@@ -150,8 +150,8 @@ def test_a_name_is_refused_while_its_holder_lives_and_taken_over_once_it_is_sile
     world.run_until(lambda: rival.exited)
     assert isinstance(rival.error, InputError) and "name 1 is taken" in str(rival.error)
     holder.alive = False
-    heir = world.start_node("heir", agent="1")
-    assert not world.finish().absent and rank_of(heir) == 1
+    successor = world.start_node("successor", agent="1")
+    assert not world.finish().absent and rank_of(successor) == 1
 
 
 def test_a_newcomer_with_bad_input_is_only_refused():
