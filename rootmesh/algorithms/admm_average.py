@@ -3,18 +3,14 @@
 import math
 
 import numpy as np
-from msgspec.structs import replace
 
 from rootmesh.algorithms.base import Slot, State
-from rootmesh.algorithms.learner import Learner, mean_curvature, slots_per_halving, three_digits
+from rootmesh.algorithms.learner import Choice, Learner, Survey, three_digits
 from rootmesh.arrays import Floats
-from rootmesh.problems.base import Facts, Run
-from rootmesh.problems.regression.local import LocalRegression, times
-from rootmesh.problems.regression.settings import Method, RegressionFacts
-from rootmesh.queries.base import Inquiry
-from rootmesh.topologies.schedule import Schedule
+from rootmesh.problems.regression.settings import Method
 
 _HALVINGS_PER_AVERAGE = 7
+"""Each consensus cuts the disagreement 128-fold."""
 
 
 class AdmmAverage(Learner):
@@ -24,20 +20,16 @@ class AdmmAverage(Learner):
     ended, with the change in ρ β_i + t_i added, so what it leaves undone fades and is no bias.
     """
 
-    def __init__(self, problem: LocalRegression, reset: Floats) -> None:
-        super().__init__(problem, reset)
-        self._inverses = self.inverses(self.settings.rho)
+    note = "Penalty: ρ = {rho:g}, with {rounds:,} slots for each average."
 
     @classmethod
-    def survey(cls, facts: RegressionFacts, run: Run, schedule: Schedule) -> Inquiry[Facts]:
-        rho = run.algorithm.rho or three_digits((yield from mean_curvature(facts, run)))
-        rounds = max(1, math.ceil(_HALVINGS_PER_AVERAGE * slots_per_halving(schedule)))
-        return replace(facts, method=Method(rho=rho, rounds=rounds))
+    def choose(cls, survey: Survey) -> Choice:
+        rho = survey.run.algorithm.rho or three_digits((yield from survey.mean_curvature()))
+        rounds = max(1, math.ceil(_HALVINGS_PER_AVERAGE * survey.slots_per_halving()))
+        return Method(rho=rho, rounds=rounds)
 
-    @classmethod
-    def notes(cls, facts: RegressionFacts, run: Run) -> list[str]:
-        method = facts.method
-        return [f"Penalty: ρ = {method.rho:g}, with {method.rounds:,} slots for each average."]
+    def shift(self) -> float:
+        return self.settings.rho
 
     def start(self, x: Floats) -> State:
         zeros = np.zeros_like(x)
@@ -55,5 +47,5 @@ class AdmmAverage(Learner):
 
     def _iterate(self, z: Floats, multipliers: Floats, inflow: Floats) -> State:
         rho = self.settings.rho
-        own = rho * times(self._inverses, self.local.cross + rho * z - multipliers) + multipliers
+        own = rho * self.solve(self.local.cross + rho * z - multipliers) + multipliers
         return {"x": z, "own": own, "mean": own + inflow, "round": np.zeros(len(z), np.int64)}

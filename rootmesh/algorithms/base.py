@@ -47,7 +47,7 @@ class Slot:
             self.step = self.step * 0.5 ** self._beyond_tuning(highest)[:, None]
 
     def observe(self, x: Floats) -> Floats:
-        """Each agent's noisy observation at its row of `x`, times the common gain."""
+        """Each agent's noisy observation at its row of `x`, times the preconditioner."""
         # An observation made ahead is handed out only once, since the caller may change it.
         ahead, self._ahead = self._ahead, None
         if ahead is not None and ahead[0] is x:
@@ -88,9 +88,9 @@ class Algorithm(ABC):
     needs_fixed: ClassVar[bool] = False
     """Whether it needs links that weigh the same both ways, and the same links in every slot."""
     if_stalled: ClassVar[str | None] = None
-    """Its own advice for agents that stopped short."""
+    """Advice for a run that stalled, in place of the problem's."""
     caution: ClassVar[float] = 1.0
-    """The share of DSAAWET's largest automatic step that it can bear."""
+    """The share of DSAAWET's largest automatic step at which it is still stable."""
     forgets: ClassVar[bool] = False
     """Whether a few wrongly mixed slots fade by themselves. If so, links keep no accounts until
     one has failed."""
@@ -105,6 +105,10 @@ class Algorithm(ABC):
     @classmethod
     def solves(cls, kind: str) -> bool:
         return True
+
+    @classmethod
+    def reserve(cls, problem: Any, schedule: Schedule) -> None:
+        """Tell the problem what memory the algorithm adds, so that its survey can refuse early."""
 
     @classmethod
     def survey(cls, facts: Any, run: Run, schedule: Schedule) -> Inquiry[Any]:
@@ -138,7 +142,7 @@ class Algorithm(ABC):
 
 
 class Stochastic(Algorithm):
-    """Stochastic approximation, which a regression's exact sums have no need of."""
+    """Stochastic approximation. A regression has exact gradients, and algorithms of its own."""
 
     @classmethod
     def solves(cls, kind: str) -> bool:

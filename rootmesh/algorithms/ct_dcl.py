@@ -6,14 +6,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from rootmesh.algorithms.base import Slot, State
-from rootmesh.algorithms.learner import Learner, dcl_method, dcl_slowness, step_varies, three_digits
+from rootmesh.algorithms.dt_dcl import DtDcl, step_varies
+from rootmesh.algorithms.learner import Choice, Survey, three_digits
 from rootmesh.arrays import Floats
 from rootmesh.errors import InputError
-from rootmesh.problems.base import Facts, Run
-from rootmesh.problems.regression.local import LocalRegression, times
-from rootmesh.problems.regression.settings import RegressionFacts
-from rootmesh.queries.base import Inquiry
-from rootmesh.topologies.schedule import Schedule
 
 # c₁ + c₂ + c₃ = 2, c₂(c₁ + c₃) = 2/3 and c₁c₂c₃ = 1/6 match the exponential up to dt⁴.
 _C2 = 1 - 1 / math.sqrt(3)
@@ -24,7 +20,7 @@ _FASTEST_DECAY_PER_STEP = 2.0
 """γ dt η / θ. Runge-Kutta is stable up to 2.78, but not on values that lost messages left stale."""
 
 
-class CtDcl(Learner):
+class CtDcl(DtDcl):
     """dW_i/dt = γ A_i⁻¹ Σ_j w_ij (W_j − W_i), from W_i = A_i⁻¹ b_i.
 
     Each slot is one stage of a Runge-Kutta step: k₁ = f(W), k_{s+1} = f(W + c_s dt k_s), and then
@@ -34,27 +30,17 @@ class CtDcl(Learner):
     A_i W_i. The estimate is that of the last whole step.
     """
 
-    needs_undirected = needs_fixed = True
-
-    def __init__(self, problem: LocalRegression, reset: Floats) -> None:
-        super().__init__(problem, reset)
-        self._inverses = self.inverses(self.local.ridge_share)
+    needs_fixed = True
+    name = "ct-dcl"
+    note = "Step: a constant γ = {step:g} and dt = {dt:g}, at four slots for each dt."
 
     @classmethod
-    def survey(cls, facts: RegressionFacts, run: Run, schedule: Schedule) -> Inquiry[Facts]:
-        if step_varies(run):
+    def choose(cls, survey: Survey) -> Choice:
+        if step_varies(survey.run):
             raise InputError("ct-dcl needs a constant γ. Add power = 0 to algorithm.step.")
-        method = yield from dcl_method("ct-dcl", facts, run, schedule)
+        method = yield from super().choose(survey)
         stable = _FASTEST_DECAY_PER_STEP * method.theta / (method.step * method.eta)
-        return replace(facts, method=replace(method, dt=run.algorithm.dt or three_digits(stable)))
-
-    @classmethod
-    def notes(cls, facts: RegressionFacts, run: Run) -> list[str]:
-        method = facts.method
-        return [
-            f"Step: a constant γ = {method.step:g} and dt = {method.dt:g}, at four slots for "
-            f"each dt.{dcl_slowness('ct-dcl', method)}"
-        ]
+        return replace(method, dt=survey.run.algorithm.dt or three_digits(stable))
 
     def start(self, x: Floats) -> State:
         return self._begin_step(self.local.cross)
@@ -67,10 +53,10 @@ class CtDcl(Learner):
         flows, stage = state["flows"] + flow, int(state["stage"][0])
         if stage == _STAGES - 1:
             return self._begin_step(state["stock"] + flows / _STAGES)
-        trial = times(self._inverses, state["stock"] + _NODES[stage] * flow)
+        trial = self.solve(state["stock"] + _NODES[stage] * flow)
         return state | {"trial": trial, "flows": flows, "stage": state["stage"] + 1}
 
     def _begin_step(self, stock: Floats) -> State:
-        x = times(self._inverses, stock)
+        x = self.solve(stock)
         stage = np.zeros(len(x), np.int64)
         return {"x": x, "stock": stock, "trial": x, "flows": np.zeros_like(x), "stage": stage}

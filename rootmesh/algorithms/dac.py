@@ -1,13 +1,9 @@
 """Distributed average consensus on the agents' own fits: a baseline for regression."""
 
 from rootmesh.algorithms.base import Slot, State
-from rootmesh.algorithms.learner import Learner, curvatures
+from rootmesh.algorithms.learner import Choice, Learner, Survey
 from rootmesh.arrays import Floats
-from rootmesh.problems.base import Facts, Run
-from rootmesh.problems.regression.local import times
-from rootmesh.problems.regression.settings import RegressionFacts
-from rootmesh.queries.base import Inquiry
-from rootmesh.topologies.schedule import Schedule
+from rootmesh.problems.regression.settings import Method
 
 
 class Dac(Learner):
@@ -16,18 +12,15 @@ class Dac(Learner):
     if_stalled = (
         "dac only averages the agents' own fits. Use moments, the default, for the pooled one."
     )
+    note = "dac averages the agents' own fits, which is not the fit to all rows."
 
     @classmethod
-    def survey(cls, facts: RegressionFacts, run: Run, schedule: Schedule) -> Inquiry[Facts]:
-        yield from curvatures("dac", facts, run)
-        return facts
-
-    @classmethod
-    def notes(cls, facts: RegressionFacts, run: Run) -> list[str]:
-        return ["dac averages the agents' own fits, which is not the fit to all rows."]
+    def choose(cls, survey: Survey) -> Choice:
+        yield from survey.curvatures("dac")
+        return Method()
 
     def start(self, x: Floats) -> State:
-        return {"x": times(self.inverses(self.local.ridge_share), self.local.cross)}
+        return {"x": self.solve(self.local.cross)}
 
     def update(self, state: State, mixed: Floats, slot: Slot) -> State:
         return {"x": mixed}

@@ -6,6 +6,7 @@ from rootmesh.algorithms.base import Slot, State, Stochastic
 from rootmesh.arrays import Floats, Ints
 
 _FEW_AGENTS = 32
+"""Up to this many, the norm of all rows together is a tight enough bound on each."""
 
 
 class Dsaawet(Stochastic):

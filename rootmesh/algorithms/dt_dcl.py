@@ -1,15 +1,19 @@
 """Discrete-time distributed cooperative learning."""
 
-from msgspec.structs import replace
+import numpy as np
 
 from rootmesh.algorithms.base import Slot, State
-from rootmesh.algorithms.learner import Learner, dcl_method, dcl_slowness, step_varies
+from rootmesh.algorithms.learner import Choice, Learner, Survey, three_digits
 from rootmesh.arrays import Floats
-from rootmesh.problems.base import Facts, Run
-from rootmesh.problems.regression.local import LocalRegression, times
-from rootmesh.problems.regression.settings import RegressionFacts
-from rootmesh.queries.base import Inquiry
-from rootmesh.topologies.schedule import Schedule
+from rootmesh.problems.base import Run
+from rootmesh.problems.regression.settings import Method, RegressionFacts
+
+_SHARE_OF_BOUND = 0.9
+"""The convergence theorem's bound on the step is strict."""
+_DENSE_AGENTS = 1_000
+"""Up to this many agents, the Laplacian's eigenvalues are quick to find."""
+_SLOW_CONDITION = 100
+"""From this Θ/θ on, the summary explains why the run was slow."""
 
 
 class DtDcl(Learner):
@@ -21,32 +25,45 @@ class DtDcl(Learner):
     """
 
     needs_undirected = True
-
-    def __init__(self, problem: LocalRegression, reset: Floats) -> None:
-        super().__init__(problem, reset)
-        self._inverses = self.inverses(self.local.ridge_share)
-        self._step_varies = step_varies(problem.run)
+    name = "dt-dcl"
+    note = "Step: a constant γ = {step:g}; the convergence theorem covers γ < {step_bound:.3g}."
 
     @classmethod
-    def survey(cls, facts: RegressionFacts, run: Run, schedule: Schedule) -> Inquiry[Facts]:
-        return replace(facts, method=(yield from dcl_method("dt-dcl", facts, run, schedule)))
+    def choose(cls, survey: Survey) -> Choice:
+        least, greatest = yield from survey.curvatures(cls.name)
+        # Where the network switches or is large, only the bound of 2 on η is known.
+        agents, second, widest = len(survey.run.names), 0.0, 2.0
+        if survey.schedule.fixed and 1 < agents <= _DENSE_AGENTS:
+            laplacian = np.eye(agents) - survey.schedule.matrix(0).toarray()
+            second, widest = np.linalg.eigvalsh(laplacian)[[1, -1]].tolist()
+        bound = min(greatest / (2 * (second or widest)), least / widest)
+        given = survey.run.algorithm.step
+        step = given.scale if given else three_digits(_SHARE_OF_BOUND * bound)
+        return Method(None, step, bound, least, greatest, widest, second)
 
     @classmethod
     def notes(cls, facts: RegressionFacts, run: Run) -> list[str]:
         if step_varies(run):
             return ["The step shrinks, though dt-dcl needs no more than a constant one: power = 0."]
-        method = facts.method
-        return [
-            f"Step: a constant γ = {method.step:g}; the convergence theorem covers "
-            f"γ < {method.step_bound:.3g}.{dcl_slowness('dt-dcl', method)}"
-        ]
+        (note,) = super().notes(facts, run)
+        if (ratio := facts.method.Theta / facts.method.theta) > _SLOW_CONDITION:
+            note += (
+                f" The eigenvalues of the agents' A_i differ by a factor of {ratio:,.0f}, and "
+                f"{cls.name} is slow in proportion. A larger `ridge` helps; moments, the default, "
+                "needs none."
+            )
+        return [note]
 
     def start(self, x: Floats) -> State:
         return self._holding(self.local.cross)
 
     def update(self, state: State, mixed: Floats, slot: Slot) -> State:
-        step = slot.step if self._step_varies else self.settings.step
+        step = slot.step if step_varies(self.local.run) else self.settings.step
         return self._holding(state["stock"] + step * (mixed - state["x"]))
 
     def _holding(self, stock: Floats) -> State:
-        return {"x": times(self._inverses, stock), "stock": stock}
+        return {"x": self.solve(stock), "stock": stock}
+
+
+def step_varies(run: Run) -> bool:
+    return run.algorithm.step is not None and run.algorithm.step.power != 0

@@ -3,18 +3,15 @@
 import math
 
 import numpy as np
-from msgspec.structs import replace
 
 from rootmesh.algorithms.base import Slot, State
-from rootmesh.algorithms.learner import Learner
+from rootmesh.algorithms.learner import Choice, Learner, Survey
 from rootmesh.arrays import Floats
-from rootmesh.problems.base import Facts, Run
 from rootmesh.problems.regression.local import LocalRegression
-from rootmesh.problems.regression.problem import require_room
-from rootmesh.problems.regression.settings import Method, RegressionFacts
+from rootmesh.problems.regression.problem import RegressionProblem
+from rootmesh.problems.regression.settings import Method, require_room
 from rootmesh.problems.regression.solving import solve_ridge, whitening
 from rootmesh.problems.regression.totals import ask_sums
-from rootmesh.queries.base import Inquiry
 from rootmesh.topologies.schedule import Schedule
 
 _WHITENING_ROWS = 50_000
@@ -28,7 +25,7 @@ class Moments(Learner):
     is symmetric, so only its triangle is sent.
 
     All agents use the features H_i T, for a common T that makes them roughly uncorrelated. That
-    leaves W as it is, but a small ridge would else magnify the rounding of every slot.
+    leaves W as it is, and keeps a small ridge from magnifying the rounding of every slot.
     """
 
     if_stalled = "Rounding limits this fit. Raise `ridge` or the tolerance."
@@ -44,15 +41,19 @@ class Moments(Learner):
         self._places = np.maximum(places, places.T)
 
     @classmethod
-    def survey(cls, facts: RegressionFacts, run: Run, schedule: Schedule) -> Inquiry[Facts]:
-        basis, links = facts.basis.unpacked(), len(schedule.weights.senders) // 2
-        require_room(len(run.names), basis.size, links)
+    def reserve(cls, problem: RegressionProblem, schedule: Schedule) -> None:
+        problem.gram_links = len(schedule.weights.senders) // 2
+
+    @classmethod
+    def choose(cls, survey: Survey) -> Choice:
+        facts, basis = survey.facts, survey.facts.basis
+        require_room(len(survey.run.names), basis.size, len(survey.schedule.weights.senders) // 2)
         factor = np.eye(basis.size)  # Without a ridge, the features are decorrelated already.
         if facts.ridge:
             thinning = math.ceil(facts.rows / _WHITENING_ROWS)
             sums = yield from ask_sums(basis, facts.rows, thinning)
             factor = whitening(sums.gram * thinning + facts.ridge * factor)
-        return replace(facts, method=Method(whitening=factor))
+        return Method(whitening=factor)
 
     def start(self, x: Floats) -> State:
         whitening, rows = self._whitening, []

@@ -16,8 +16,10 @@ _TAIL = 5
 """At most one reading in this many is an outlier on each side."""
 _STRETCH = 3.0
 """The empty stretch, in multiples of the range of the readings before it."""
-_LONE_SHARE = 0.3
+_LEAST_SHARE = 0.3
+"""Outliers that carry less of a column's variance do not dominate it, and are not reported."""
 _LONE_DEVIATIONS = 15.0
+"""A single reading is an outlier this many standard deviations away from all the others."""
 
 
 def inliers(rising: Floats) -> Bools:
@@ -51,17 +53,17 @@ def outlier_notes(
         _, _, inlier_squares, floor, ceiling = rest[:, column]
         beyond = np.maximum(floor - extremes, extremes - ceiling) > ceiling - floor
         share = 1 - inlier_squares / squares
-        if share < _LONE_SHARE or not beyond.any():
+        if share < _LEAST_SHARE or not beyond.any():
             # An agent with few rows cannot tell by itself, but one reading can stand out from all.
             shares = distances**2 * count / (count - 1) / squares
             outlying = shares * count > _LONE_DEVIATIONS**2 * (1 - shares)
-            beyond = outlying & (shares > _LONE_SHARE)
+            beyond = outlying & (shares > _LEAST_SHARE)
             share = shares[beyond].sum()
         if beyond.any():
             worst = np.flatnonzero(beyond)[np.argsort(-distances[beyond], kind="stable")]
             cases = [f"{extremes[i]:g} at agent {names[int(held[i])]}" for i in worst]
             notes.append(
-                f"Wild readings make up {min(share, 1):.0%} of the variance of {title}: "
+                f"Outliers make up {min(share, 1):.0%} of the variance of {title}: "
                 f"{a_few(cases, shown=3)}. If they are faults, remove them or list them in "
                 f"`missing`, as in missing = [{float(extremes[worst[0]])!r}]."
             )

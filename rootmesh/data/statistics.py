@@ -20,8 +20,8 @@ from rootmesh.topologies.names import a_few
 
 _NO_VALUES = np.array([0, 0, 0, np.inf, -np.inf])[:, None, None]
 _CELLS_AT_ONCE = 1 << 18
-_STRAY_ROWS = 3
-_STRAY_RATIO = 100
+_STRAY_ROWS, _STRAY_RATIO = 3, 100
+"""An agent with so few rows, and so many times fewer than most, may be a mistyped name."""
 _FILE_NOTES_SHOWN = 10
 
 

@@ -13,7 +13,9 @@ TARGETS = (
     ROWS @ [1, -2, 0.5, 3] + rng.normal(size=(8, 12)) + np.arange(8)[:, None] * ROWS[:, :, 0] / 4
 )
 INEXACT = {"dac"}
-SLOW = {"ct-dcl", "admm-average"}  # The regression tests give these the slots that they need.
+MORE_SLOTS = {("ct-dcl", "death"): 4000}
+"""Its error falls as exp(-γ λ₂ t / Θ) at worst, with four slots to each dt. A death cuts the ring
+into a path, which takes λ₂ from 0.195 to 0.066, while γ and dt stay as they were."""
 FAULTS = {
     "clean": [],
     "loss": [{"kind": "loss", "probability": 0.2}],
@@ -66,11 +68,14 @@ def relative_error(result):
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_converged_means_right(name, fault):
-    result = rootmesh.simulate(scenario_for(name, slots=2000, tolerance=0.02, faults=FAULTS[fault]))
+    slots = MORE_SLOTS.get((name, fault), 2000)
+    result = rootmesh.simulate(
+        scenario_for(name, slots=slots, tolerance=0.02, faults=FAULTS[fault])
+    )
     if result.converged:
         assert relative_error(result) < 0.04
     else:
-        assert name in INEXACT | SLOW
+        assert name in INEXACT
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from rootmesh.arrays import Floats, Ints, Record
-from rootmesh.data.statistics import Account
+from rootmesh.arrays import Floats, Record
+from rootmesh.data.statistics import Account, pool_accounts
 from rootmesh.problems.base import Run
 from rootmesh.problems.pca.rows import HeldRows
 from rootmesh.problems.pca.settings import PcaFacts, PcaSettings
+from rootmesh.queries.base import Inquiry, Listed, ask
+from rootmesh.topologies.names import a_few
 
 _ROWS_COMPARED = 20
 """Two nodes follow the same file if they begin with so many equal rows, none of them a repeat."""
@@ -27,16 +29,14 @@ class FollowedRows(HeldRows):
     def __init__(self, settings: PcaSettings, run: Run, span: range, own_data: str | None) -> None:
         from rootmesh.data.live.feeds import open_feeds
 
-        super().__init__()
+        super().__init__(settings, run, span, own_data)
         self._feeds = open_feeds(settings, run.folder, run.names, span, own_data)
-        self._span, self._paced = span, run.paced
-        self._own_data = own_data
         self._columns: list[str] = []
 
     def _use_columns(self, columns: list[str]) -> None:
         if not self._columns:
             self._columns = columns
-            self.clear(len(self._span), len(columns))
+            self.clear(len(columns))
             for feed in self._feeds:
                 feed.table.columns = columns
 
@@ -46,22 +46,22 @@ class FollowedRows(HeldRows):
 
     def save(self) -> Record:
         feeds = [feed.save() for feed in self._feeds]
-        return {"triangles": self._triangles, "counts": self._counts, "feeds": feeds}
+        return {"triangles": self._triangles, "counts": self.counts, "feeds": feeds}
 
     def restore(self, saved: Record) -> None:
         if saved:
-            self._triangles, self._counts = saved["triangles"], saved["counts"]
+            self._triangles, self.counts = saved["triangles"], saved["counts"]
             for feed, its_own in zip(self._feeds, saved["feeds"], strict=True):
                 feed.restore(its_own)
 
-    def to_compare(self) -> tuple[dict[int, Floats], bool]:
-        return dict(zip(self._span, self._first_rows, strict=True)), False
+    def rows_to_compare(self) -> tuple[dict[int, Floats], bool]:
+        return dict(zip(self.span, self._first_rows, strict=True)), False
 
     def header(self) -> tuple[list[str], bool]:
         """The columns, and whether the agents take all rows of the node's `--data`."""
         if not self._columns:
             self._begin()
-        return self._columns, self._own_data is not None and not self._feeds[0].labelled
+        return self._columns, self.own_data is not None and not self._feeds[0].labelled
 
     def _begin(self) -> None:
         shares = self._feeds[0].take(least=2)
@@ -76,16 +76,16 @@ class FollowedRows(HeldRows):
     def ended(self) -> bool:
         return all(feed.table.stream.closed for feed in self._feeds)
 
-    def account(self, present: Ints) -> LiveAccount:
+    def account(self) -> LiveAccount:
         shares = [(feed, place) for feed in self._feeds for place in range(len(feed.left_out))]
-        shares = [shares[agent] for agent in present]
+        shares = [shares[agent] for agent in self.present]
         # Blocks that share a stream all report it, under the name of its first agent.
         tables = {feed.names[0]: feed.table for feed, _ in shares}
         streams = {name: table.stream for name, table in tables.items()}
         none = np.zeros(len(self._columns), np.int64)
         return LiveAccount(
             columns=self._columns,
-            sizes=self._counts[present],
+            sizes=self.counts[self.present],
             left_out=np.array([feed.left_out[place] for feed, place in shares], np.int64),
             gaps=sum((feed.gaps.get(place, none) for feed, place in shares), none),
             skipped={name: dict(table.other_lines()) for name, table in tables.items()},
@@ -98,6 +98,38 @@ class FollowedRows(HeldRows):
         shares = [rows for feed in self._feeds for rows in feed.take()]
         for agent, rows in enumerate(shares):
             self.absorb(agent, rows)
-        if not any(map(len, shares)) and not self._paced and not self.ended():
+        if not any(map(len, shares)) and not self.run.paced and not self.ended():
             self._feeds[0].wait()  # Or all slots would pass before the next row.
         return self.covariances().times(vectors)
+
+
+class Header(Listed[FollowedRows, tuple[list[str], bool]], frozen=True):
+    lists_agents = False
+
+    def answer(self, local: FollowedRows) -> tuple[list[str], bool]:
+        return local.header()
+
+
+class Ended(Listed[FollowedRows, bool], frozen=True):
+    lists_agents = False
+
+    def answer(self, local: FollowedRows) -> bool:
+        return local.ended()
+
+
+class _Account(Listed[FollowedRows, LiveAccount], frozen=True):
+    def answer(self, local: FollowedRows) -> LiveAccount:
+        return local.account()
+
+
+def live_account() -> Inquiry[tuple[Record, list[str]]]:
+    """What became of the lines and columns of the present agents: as values, and in sentences."""
+    answers = yield from ask(_Account())
+    accounting, notes = pool_accounts(answers, answers[0].columns)
+    new_logs = {name: count for answer in answers for name, count in answer.new_logs.items()}
+    accounting["new_logs"] = sum(new_logs.values())
+    if restarts := accounting["new_logs"]:
+        notes.append(f"New logs that replaced earlier ones, read from their top: {restarts:,}.")
+    if short := list(dict.fromkeys(name for answer in answers for name in answer.short)):
+        notes.append(f"Shorter than what was read of them, so not read on: {a_few(short)}.")
+    return accounting, notes

@@ -1,53 +1,51 @@
-"""The agents' half of `pca`."""
+"""The agents' half of `pca`, whatever the source of their rows."""
+
+from abc import abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
-from rootmesh.arrays import Floats, Record
-from rootmesh.data.local_rows import LocalRows
-from rootmesh.problems.base import LocalProblem, Run
-from rootmesh.problems.pca.live import FollowedRows
-from rootmesh.problems.pca.rows import GaussianStream, HeldRows, Rows, StoredRows
+from rootmesh.arrays import Floats, Ints
+from rootmesh.problems.base import LocalProblem
+from rootmesh.problems.draws import Occasion, Purpose, RowGenerator
+from rootmesh.problems.pca.covariances import Covariances, Factors
 from rootmesh.problems.pca.settings import PcaFacts, PcaSettings
+
+_PIECE_FLOATS = 1 << 20
+"""Batches are drawn in pieces of at most this size."""
+
+Draw = Callable[[RowGenerator, slice, tuple[int, int]], Floats]
+"""Gives random rows for a slice of the block's agents, for a shape (agents, rows)."""
 
 
 class LocalPca(LocalProblem[PcaSettings, PcaFacts]):
-    def __init__(self, settings: PcaSettings, run: Run, span: range, own_data: str | None) -> None:
-        super().__init__(settings, run, span, own_data)
-        self.source: Rows
-        if settings.covariance is not None:
-            self.source = GaussianStream(settings, span, self.draws)
-        elif settings.growing or settings.piped:
-            self.source = FollowedRows(settings, run, span, own_data)
-        else:
-            self.source = StoredRows(settings, run, span, own_data, self.draws)
+    """Rows U come centred, scaled and weighted, so that UᵀU averages to the pooled covariance."""
 
-    @property
-    def held(self) -> HeldRows:
-        assert isinstance(self.source, HeldRows)
-        return self.source
+    @abstractmethod
+    def covariances(self) -> Covariances:
+        """UᵀU over all that an agent has: one for each agent, or one that all share."""
 
-    @property
-    def followed(self) -> FollowedRows:
-        assert isinstance(self.source, FollowedRows)
-        return self.source
+    @abstractmethod
+    def total(self, agents: Ints) -> Covariances:
+        """The sum of these agents' covariances."""
 
-    @property
-    def rows(self) -> LocalRows:
-        assert isinstance(self.source, StoredRows)
-        return self.source.local
+    @abstractmethod
+    def times(self, vectors: Floats, slot: int) -> Floats:
+        """UᵀU times each agent's vectors, where U holds the rows that it sees in this slot."""
 
-    def rows_to_compare(self) -> tuple[dict[int, Floats], bool]:
-        return self.held.to_compare()
-
-    def prepare(self, facts: PcaFacts) -> None:
-        super().prepare(facts)
-        self.source.prepare(facts)
-
-    def save(self) -> Record:
-        return self.source.save()
-
-    def restore(self, saved: Record) -> None:
-        self.source.restore(saved)
+    def times_batch(self, vectors: Floats, slot: int, draw: Draw) -> Floats:
+        """The same for a random batch of rows."""
+        images, columns, size = np.zeros(vectors.shape), vectors.shape[2], self.settings.batch or 1
+        length = min(size, _PIECE_FLOATS // columns)
+        together = _PIECE_FLOATS // (length * columns)
+        for first in range(0, len(vectors), together):
+            part = slice(first, first + together)
+            agents = np.arange(self.span.start, self.span.stop)[part]
+            rng = self.draws.rows(Occasion(Purpose.OBSERVATION, slot), agents)
+            for start in range(0, size, length):
+                rows = draw(rng, part, (len(agents), min(length, size - start)))
+                images[part] += Factors(rows).times(vectors[part])
+        return images
 
     def observe(self, x: Floats, slot: int, perturbation: float) -> Floats:
         """O = Ax − (xᵀAx)x with A = UᵀU. Each later component sees U less the earlier ones."""
@@ -57,7 +55,7 @@ class LocalPca(LocalProblem[PcaSettings, PcaFacts]):
         vectors = components.copy() if earlier else components
         for index in reversed(earlier):
             _take_out(components[:, index], vectors[:, index + 1 :])
-        images = self.source.times(vectors, slot)
+        images = self.times(vectors, slot)
         variances = np.einsum("akc,akc->ak", images, vectors)
         for index in earlier:
             _take_out(components[:, index], images[:, index + 1 :])

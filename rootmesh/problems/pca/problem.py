@@ -1,5 +1,7 @@
 """The conductor's half of `pca`."""
 
+from typing import cast
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -10,35 +12,46 @@ from rootmesh.data.statistics import Describe
 from rootmesh.errors import InputError
 from rootmesh.problems.base import Conclusion, Problem, Run, Situation
 from rootmesh.problems.draws import Draws, Occasion, Purpose
+from rootmesh.problems.pca.live import Ended, FollowedRows, Header, live_account
 from rootmesh.problems.pca.local import LocalPca
-from rootmesh.problems.pca.queries import (
-    Ended,
-    Header,
-    Moments,
+from rootmesh.problems.pca.rows import GaussianStream, Moments, StoredRows, covariance_factor
+from rootmesh.problems.pca.settings import PcaFacts, PcaSettings
+from rootmesh.problems.pca.spectrum import (
     MostRemaining,
     Products,
     Remaining,
-    live_account,
+    Spectrum,
+    measure_spectrum,
 )
-from rootmesh.problems.pca.rows import covariance_factor
-from rootmesh.problems.pca.settings import PcaFacts, PcaSettings
-from rootmesh.problems.pca.spectrum import Spectrum, measure_spectrum
 from rootmesh.problems.steering import Tuning
 from rootmesh.problems.tolerance import Assessment
 from rootmesh.queries.base import Inquiry, ask
 
 _NUDGE = 0.01
+"""A start of the user's is moved this far at random, in case it is orthogonal to the answer."""
 _SAFETY = 0.4
+"""The greatest step, times the most variance that any one agent has."""
 _SCALE = 5.0
 """γ = 5 / (gap · t) soon forgets the start, and averaging takes out the noise that it adds."""
 _LEAST_GAP = 0.003
+"""Eigenvalues that nearly tie would otherwise keep the step from ever shrinking."""
+_ROUNDING = 1e-13
+"""A column whose spread is below this share of its mean is a constant with rounding errors."""
 _RECENCY = 3.0
 _LOADINGS_SHOWN = 6
 
 
+def local_half(settings: PcaSettings, run: Run, span: range, own_data: str | None) -> LocalPca:
+    if settings.covariance is not None:
+        return GaussianStream(settings, run, span, own_data)
+    source = FollowedRows if settings.growing or settings.piped else StoredRows
+    return source(settings, run, span, own_data)
+
+
 class PcaProblem(Problem[PcaSettings, PcaFacts]):
     title = "PCA"
-    settings_type, local_type, facts_type = PcaSettings, LocalPca, PcaFacts
+    settings_type, facts_type = PcaSettings, PcaFacts
+    local_type = cast(type[LocalPca], local_half)
     if_stalled = "They may sit on a lesser eigenvector, or two eigenvalues may be nearly equal."
 
     def __init__(self, settings: PcaSettings, run: Run) -> None:
@@ -62,16 +75,10 @@ class PcaProblem(Problem[PcaSettings, PcaFacts]):
         if self.run.algorithm.step is not None:
             reset, nudge = _orthonormal(np.vstack([np.ones(shape[1]), random[1:]])).ravel(), None
         alike = settings.covariance is not None
-        facts = yield from self.refresh(
-            PcaFacts(
-                dimension=reset.size,
-                reset=reset,
-                nudge=nudge,
-                alike=alike,
-                columns=columns,
-                notes=notes,
-            )
+        facts = PcaFacts(
+            dimension=reset.size, reset=reset, nudge=nudge, alike=alike, columns=columns
         )
+        facts = yield from self.refresh(replace(facts, notes=notes))
         if not self.live and len(facts.weights) and not facts.weights.any():
             raise InputError("Every column is constant, so there is no principal component.")
         return facts
@@ -107,7 +114,7 @@ class PcaProblem(Problem[PcaSettings, PcaFacts]):
         rows = counts.sum()
         mean = (counts[:, None] * means).sum(axis=0) / rows
         deviation = np.sqrt((squares + counts[:, None] * (means - mean) ** 2).sum(axis=0) / rows)
-        varies = deviation > 1e-13 * np.abs(mean)
+        varies = deviation > _ROUNDING * np.abs(mean)
         scale = np.where(varies & self.settings.standardize, deviation, 1)
         each = float(rows / len(self.run.names))
         return replace(facts, mean=mean, weights=varies / scale, rows_per_agent=each)

@@ -3,23 +3,69 @@
 The conductor only ever multiplies through the blocks, and hands no eigenvector to the agents.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from rootmesh.arrays import Floats
-from rootmesh.problems.pca.queries import Products
-from rootmesh.queries.base import Inquiry, ask
+from rootmesh.problems.pca.local import LocalPca
+from rootmesh.queries.base import Greatest, Inquiry, Sum, ask
 
 _WHOLE_UP_TO = 100
-_SPARE_VECTORS = 4
-_KRYLOV_ROUNDS = 16
-_TIED = 1e-9
-_SHARP = 1e-4
+"""Up to this many columns, one query for the whole matrix is cheaper than a Krylov space."""
+_SPARE_VECTORS, _KRYLOV_ROUNDS = 4, 16
+_ROUNDING = 1e-14
+"""The error of any eigenvalue, as a share of the greatest."""
+_TIED, _SHARP = 1e-9, 1e-4
+"""Values within the first share are equal, provided that rounding is below the second share."""
+_MOST_PER_EIGENVALUE = 10
+"""Without sampling, only the greatest eigenvalue limits the step. The total variance is a safe
+bound on it, but a loose one with many columns, so it is capped at this multiple."""
 
 
-@dataclass(frozen=True)
-class Spectrum:
+class Products(Sum[LocalPca, Floats], frozen=True):
+    """The agents' covariances times some vectors."""
+
+    vectors: Floats
+
+    def terms(self, local: LocalPca) -> Floats:
+        return local.total(local.present).times(self.vectors[None])
+
+
+class Variances(NamedTuple):
+    whole: Floats
+    left: Floats
+    """For each component, what the earlier ones leave. It is for choosing a step, and is capped."""
+
+
+class Remaining(Sum[LocalPca, Variances], frozen=True):
+    vectors: Floats
+
+    def terms(self, local: LocalPca) -> Variances:
+        return _variances(local, self.vectors)
+
+
+class MostRemaining(Greatest[LocalPca, Floats], frozen=True):
+    vectors: Floats
+
+    def terms(self, local: LocalPca) -> Floats:
+        return _variances(local, self.vectors).left
+
+
+def _variances(local: LocalPca, vectors: Floats) -> Variances:
+    """Those of each present agent, for orthonormal vectors."""
+    covariances, earlier = local.covariances(), vectors[None, :-1]
+    taken = (covariances.times(earlier) * earlier).sum(axis=2).cumsum(axis=1)
+    left = (covariances.traces()[:, None] - np.insert(taken, 0, 0, axis=1)).clip(0)
+    left = np.broadcast_to(left, (len(local.span), len(vectors)))[local.present]
+    sampled = local.settings.covariance is not None or local.settings.batch
+    if sampled or vectors.shape[1] <= _MOST_PER_EIGENVALUE:
+        return Variances(left[:, 0], left)
+    most = _MOST_PER_EIGENVALUE * covariances.greatest_eigenvalues[local.present]
+    return Variances(left[:, 0], np.minimum(left, most[:, None]))
+
+
+class Spectrum(NamedTuple):
     values: Floats
     """In falling order."""
     vectors: Floats
@@ -36,7 +82,7 @@ class Spectrum:
 
     @property
     def rounding(self) -> float:
-        return 1e-14 * float(self.values[0])
+        return _ROUNDING * float(self.values[0])
 
     def blurred(self, index: int) -> bool:
         """Whether rounding, and not equality, may be what ties this value to others."""
@@ -48,7 +94,7 @@ class Spectrum:
         return float(self.values[index] - lower.max(initial=0))
 
     def nearest(self, estimates: Floats) -> Floats:
-        """The leading eigenvectors with the signs, and among ties the turns, nearest to these."""
+        """The leading eigenvectors nearest to these, by sign and by rotation among ties."""
         nearest = np.empty_like(estimates)
         for index in range(len(estimates)):
             tied = self.tied_with(index)
@@ -74,8 +120,8 @@ def measure_spectrum(
             break
         lead = (yield from ask(Products(fresh))) / present
         basis, images = np.vstack([basis, fresh]), np.vstack([images, lead])
-    values, turns = np.linalg.eigh(basis @ images.T)
-    values, turns = values[::-1], turns.T[::-1]
-    vectors = turns @ basis
-    residuals = np.linalg.norm(turns @ images - values[:, None] * vectors, axis=1)
+    values, rotation = np.linalg.eigh(basis @ images.T)
+    values, rotation = values[::-1], rotation.T[::-1]
+    vectors = rotation @ basis
+    residuals = np.linalg.norm(rotation @ images - values[:, None] * vectors, axis=1)
     return Spectrum(values.clip(0), vectors, residuals)

@@ -17,7 +17,7 @@ from rootmesh.topologies.names import a_few
 _AGENTS_TRIED = 32
 """Those whose predictions are worst on average are then compared row by row."""
 _MARGIN = 0.5
-"""New inputs can fare a little worse than any training row."""
+"""The share of the tolerance allowed on training rows, since new inputs can fare worse."""
 _EXACTLY_DEPENDENT = 1e-9
 """A combination of features that stays below this in every row has no bearing on the fit."""
 
@@ -85,7 +85,7 @@ def _undetermined(facts: RegressionFacts, gram: Floats) -> Inquiry[str | None]:
         return None
     if (yield from ask(_PredictionGap(null))) <= _EXACTLY_DEPENDENT:
         return None
-    inputs = a_few(facts.inputs, involved(facts.basis.unpacked(), null))
+    inputs = a_few(facts.inputs, involved(facts.basis, null))
     return (
         f"The present agents' rows can hardly tell these inputs apart: {inputs}. "
         "Bring the other agents back, use fewer `columns`, or set `ridge`."

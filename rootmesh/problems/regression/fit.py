@@ -12,11 +12,11 @@ from rootmesh.problems.regression.totals import ask_totals
 from rootmesh.queries.base import Inquiry, Sum, ask
 
 _BINS = 32
-_TARGETS_PICTURED = 4
+_TARGETS_PLOTTED = 4
 _RESIDUAL_REACH = 4
 """The residual histogram spans this many training errors either way."""
 _TARGET_REACH = 5
-"""The fit's picture spans at most this many deviations either way, whatever the outliers."""
+"""The plot of the fit spans at most this many deviations either way, whatever the outliers."""
 
 
 class _FitSums(NamedTuple):
@@ -30,7 +30,7 @@ class _FitSums(NamedTuple):
 
 
 def measure_fit(model: Model, facts: RegressionFacts) -> Inquiry[Record]:
-    """The errors in the targets' units, and under `fit` what pictures of them need."""
+    """The errors in the targets' units, and under `fit` what plots of them need."""
     sums, weights = (yield from ask_totals()), model.weights
     squares = sums.squares + np.einsum("ij,ij->j", weights, sums.gram @ weights - 2 * sums.cross)
     reach = _RESIDUAL_REACH * np.sqrt(np.maximum(squares / max(1, sums.rows), 1e-12))
@@ -40,10 +40,10 @@ def measure_fit(model: Model, facts: RegressionFacts) -> Inquiry[Record]:
     training = yield from ask(_Fit(weights, scaled_ends, reach, held_out=False))
     holdout = yield from ask(_Fit(weights, scaled_ends, reach, held_out=True))
     shown = holdout if holdout.rows else training
-    pictures = []
-    for place, target in enumerate(model.targets[:_TARGETS_PICTURED]):
+    plots = []
+    for place, target in enumerate(model.targets[:_TARGETS_PLOTTED]):
         mean, scale = model.target_mean[place], model.target_scale[place]
-        picture = {
+        plot = {
             "target": target,
             "rows": "holdout" if holdout.rows else "training",
             "edges": mean + scale * _edges(*scaled_ends[:, place]),
@@ -54,16 +54,16 @@ def measure_fit(model: Model, facts: RegressionFacts) -> Inquiry[Record]:
         if len(model.inputs) == 1:
             counts = training.input_counts
             means = mean + scale * training.target_sums[place] / np.maximum(counts, 1)
-            picture["input_edges"] = _edges(model.low[0], model.high[0])
-            picture["input_counts"] = counts
-            picture["target_means"] = np.where(counts, means, np.nan)
-        pictures.append({key: np.asarray(value).tolist() for key, value in picture.items()})
+            plot["input_edges"] = _edges(model.low[0], model.high[0])
+            plot["input_counts"] = counts
+            plot["target_means"] = np.where(counts, means, np.nan)
+        plots.append({key: np.asarray(value).tolist() for key, value in plot.items()})
     return {
         "training_rows": int(training.rows),
         "training_rmse": _errors(model, training),
         "holdout_rows": int(holdout.rows),
         "holdout_rmse": _errors(model, holdout),
-        "fit": pictures,
+        "fit": plots,
     }
 
 
@@ -83,23 +83,23 @@ class _Fit(Sum[LocalRegression, _FitSums], frozen=True):
     def terms(self, local: LocalRegression) -> _FitSums:
         weights, ends, reach, basis = self.weights, self.ends, self.reach, local.basis
         rows = local.pooled_rows(self.held_out)
-        pictured = min(weights.shape[1], _TARGETS_PICTURED)
-        squares, target_sums = np.zeros(weights.shape[1]), np.zeros((pictured, _BINS))
-        counts = np.zeros((pictured, _BINS, _BINS), np.int64)
-        residual_counts = np.zeros((pictured, _BINS), np.int64)
+        plotted = min(weights.shape[1], _TARGETS_PLOTTED)
+        squares, target_sums = np.zeros(weights.shape[1]), np.zeros((plotted, _BINS))
+        counts = np.zeros((plotted, _BINS, _BINS), np.int64)
+        residual_counts = np.zeros((plotted, _BINS), np.int64)
         input_counts = np.zeros(_BINS, np.int64)
         for inputs, features, actual in basis.examples(rows):
             predicted = features @ weights
             residuals = actual - predicted
             squares += (residuals**2).sum(axis=0)
-            target = np.arange(pictured)
-            cells = (_bins(values, *ends)[:, :pictured] for values in (actual, predicted))
+            target = np.arange(plotted)
+            cells = (_bins(values, *ends)[:, :plotted] for values in (actual, predicted))
             np.add.at(counts, (target, *cells), 1)
-            np.add.at(residual_counts, (target, _bins(residuals, -reach, reach)[:, :pictured]), 1)
+            np.add.at(residual_counts, (target, _bins(residuals, -reach, reach)[:, :plotted]), 1)
             if inputs.shape[1] == 1:
                 places = _bins(inputs, basis.ranges.low, basis.ranges.high)
                 np.add.at(input_counts, places, 1)
-                np.add.at(target_sums, (target, places), actual[:, :pictured])
+                np.add.at(target_sums, (target, places), actual[:, :plotted])
         sums = (np.array(len(rows)), squares, counts, residual_counts, input_counts, target_sums)
         return _FitSums._make(part[None] for part in sums)
 

@@ -7,7 +7,6 @@ from rootmesh.arrays import Floats, Record
 from rootmesh.data.local_rows import load_rows, refuse_changed
 from rootmesh.problems.base import LocalProblem, Run
 from rootmesh.problems.regression.settings import RegressionFacts, RegressionSettings
-from rootmesh.problems.regression.sums import Sums, sums_of
 from rootmesh.schema.scenario import DataSettings
 
 _HOLDING_OUT = 0x686F6C64  # Keeps the choice apart from other uses of the seed.
@@ -30,13 +29,12 @@ class LocalRegression(LocalProblem[RegressionSettings, RegressionFacts]):
         self, settings: RegressionSettings, run: Run, span: range, own_data: str | None
     ) -> None:
         super().__init__(settings, run, span, own_data)
-        self._targets = settings.targets
         self._load(settings)
 
     def _load(self, settings: DataSettings) -> None:
-        run, span = self.run, self.span
+        run, targets = self.run, self.settings.targets
         local = load_rows(
-            settings, run.folder, run.seed, run.names, span, self.own_data, self._targets
+            settings, run.folder, run.seed, run.names, self.span, self.own_data, targets
         )
         self._fingerprints = local.fingerprints()
         parts = [self._split(*pair) for pair in zip(self.span, local.rows, strict=True)]
@@ -62,16 +60,16 @@ class LocalRegression(LocalProblem[RegressionSettings, RegressionFacts]):
     def prepare(self, facts: RegressionFacts) -> None:
         if hasattr(self, "facts"):
             return  # The facts never change, and the sums take long.
-        if self.rows.columns[: -len(self._targets)] != facts.inputs:
+        if self.rows.columns[: -len(self.settings.targets)] != facts.inputs:
             self._load(structs.replace(self.settings, columns=facts.inputs))
         super().prepare(facts)
-        self.basis = facts.basis.unpacked()
+        self.basis = facts.basis
         agents, size = len(self.span), self.basis.size
         self.gram = np.empty((agents, size, size))
         self.cross = np.empty((agents, facts.dimension))
-        self.squares = np.empty((agents, len(self._targets)))
+        self.squares = np.empty((agents, len(self.settings.targets)))
         for agent, rows in enumerate(self.rows.rows):
-            self.gram[agent], cross, self.squares[agent] = sums_of(self.basis, rows)
+            self.gram[agent], cross, self.squares[agent] = self.basis.sums(rows)
             self.cross[agent] = cross.T.ravel()
         self.ridge_share = facts.ridge / len(self.run.names)
 
@@ -89,10 +87,6 @@ class LocalRegression(LocalProblem[RegressionSettings, RegressionFacts]):
         # A block of empty files does not know how many columns the others have.
         tables = [by_agent[agent] for agent in self.present if len(by_agent[agent])]
         return np.concatenate(tables) if tables else np.empty((0, 0))
-
-    def own_sums(self, agent: int) -> Sums:
-        cross = self.cross[agent].reshape(len(self._targets), -1).T
-        return Sums(self.gram[agent], cross, self.squares[agent])
 
 
 def times(matrices: Floats, x: Floats) -> Floats:

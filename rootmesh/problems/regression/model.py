@@ -13,12 +13,13 @@ from numpy.typing import ArrayLike
 
 from rootmesh.arrays import Floats
 from rootmesh.errors import InputError
-from rootmesh.problems.regression.features.basis import Basis, PackedBasis
+from rootmesh.problems.regression.features.basis import Basis
 from rootmesh.schema.scenario import DataSettings
 from rootmesh.storage.files import replacing
 
 FORMAT = 1
 FILE = "model.npz"
+_BASIS_KEYS = [entry.encode_name for entry in structs.fields(Basis)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,7 +116,7 @@ class Model:
                 weights=self.weights,
                 ridge=self.ridge,
                 reading=msgspec.json.encode(self.reading).decode(),
-                **structs.asdict(self.basis.packed()),
+                **dict(zip(_BASIS_KEYS, structs.astuple(self.basis), strict=True)),
             )
 
     @staticmethod
@@ -148,10 +149,11 @@ class Model:
 
 
 def _restored(saved: dict[str, Any]) -> Model:
+    saved["wavelet"] = str(saved["wavelet"])
     model = Model(
         inputs=saved["inputs"].tolist(),
         targets=saved["targets"].tolist(),
-        basis=PackedBasis(*(saved[name] for name in PackedBasis.__struct_fields__)).unpacked(),
+        basis=Basis(*(saved[name] for name in _BASIS_KEYS)),
         weights=saved["weights"],
         ridge=float(saved["ridge"]),
         reading=msgspec.json.decode(str(saved["reading"]), type=DataSettings),

@@ -1,9 +1,7 @@
 """The conductor's half of `regression`: it settles the features, and checks and rates the fit."""
 
-from dataclasses import replace
-
 import numpy as np
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from rootmesh.arrays import Floats, Ints, Record, rounded
 from rootmesh.data.duplicates import refuse_duplicates
@@ -20,8 +18,8 @@ from rootmesh.problems.regression.fit import measure_fit
 from rootmesh.problems.regression.local import LocalRegression
 from rootmesh.problems.regression.model import Model
 from rootmesh.problems.regression.selection import choose_wavelets
-from rootmesh.problems.regression.settings import RegressionFacts, RegressionSettings
-from rootmesh.problems.regression.solving import LEAST_RIDGE_PER_ROW, SAFE_RIDGE_PER_ROW
+from rootmesh.problems.regression.settings import RegressionFacts, RegressionSettings, require_room
+from rootmesh.problems.regression.solving import LEAST_RIDGE_PER_ROW, SAFE_RIDGE_PER_ROW, whitening
 from rootmesh.problems.regression.totals import ask_sums
 from rootmesh.problems.steering import Tuning
 from rootmesh.problems.tolerance import Assessment
@@ -32,9 +30,13 @@ from rootmesh.topologies.names import a_few
 
 _MOST_WAVELET_INPUTS = 200
 _MOST_COEFFICIENTS_SHOWN = 12
-_SHARE_OF_STEP = 0.5
+_ROUNDING = 1e-15
+"""A column whose spread is below this share of its mean is a constant with rounding errors."""
+_SHARE_OF_STEP = 1 / 16
+"""γ times the greatest curvature. Gradient tracking needs less than (1 + λ)² / 2, where λ is the
+least eigenvalue of the weights, so this suits rings, grids and any other network with λ > -0.64."""
 _NEVER = 1e12
-"""Slots. A step that shrinks only over this many is constant, and an average as recent is none."""
+"""As a tuning's scale, bound and recency: a constant step, no truncation and no averaging."""
 
 
 class _HeldOut(Sum[LocalRegression, Ints], frozen=True):
@@ -43,20 +45,14 @@ class _HeldOut(Sum[LocalRegression, Ints], frozen=True):
 
 
 class _Steepest(Greatest[LocalRegression, Floats], frozen=True):
-    """The greatest eigenvalue of any A_i."""
+    """The greatest eigenvalue of any Tᵀ A_i T."""
+
+    factor: Floats
 
     def terms(self, local: LocalRegression) -> Floats:
-        return np.asarray(np.linalg.eigvalsh(local.gram[local.present])[:, -1] + local.ridge_share)
-
-
-def require_room(agents: int, features: int, links: int = 0) -> None:
-    """Every agent keeps a square of features, and with `moments` so does each link."""
-    if (numbers := (agents + links) * features**2) > limits.ESTIMATE_FLOATS:
-        sparser = ", a sparser network, or admm, whose messages are small" if links else ""
-        raise InputError(
-            f"{agents:,} agents with {features:,} features need {numbers:,} numbers, past the "
-            f"limit of {limits.ESTIMATE_FLOATS:,}. Use fewer `levels` or `columns`{sparser}."
-        )
+        ridge = local.ridge_share * np.eye(len(self.factor))
+        each = (self.factor.T @ (gram + ridge) @ self.factor for gram in local.gram)
+        return np.array([np.linalg.eigvalsh(matrix)[-1] for matrix in each])
 
 
 class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
@@ -64,6 +60,8 @@ class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
     settings_type, local_type, facts_type = RegressionSettings, LocalRegression, RegressionFacts
     default_algorithm = "moments"
     if_stalled = "Use moments, the default, or raise `ridge`."
+    gram_links = 0
+    """The links that carry a Gram matrix, as the algorithm says."""
 
     def __init__(self, settings: RegressionSettings, run: Run) -> None:
         super().__init__(settings, run)
@@ -77,15 +75,21 @@ class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
         pooled = pool(answers, self.run.names)
         yield from refuse_duplicates([answer.own_file for answer in answers], self.run.names)
         rows, inputs = int(pooled.counts.sum()), pooled.columns[: -len(self._targets)]
-        self._refuse_width(len(inputs))
-        require_room(len(self.run.names), len(inputs) + 1)
+        most = limits.FEATURES - 1 if self._linear else _MOST_WAVELET_INPUTS
+        if len(inputs) > most:
+            other = "" if self._linear else ', or use features = "linear"'
+            raise InputError(
+                f"{self.settings.features.capitalize()} features take at most {most:,} inputs, "
+                f"but the data has {len(inputs):,}. List fewer in `columns`{other}."
+            )
+        require_room(len(self.run.names), len(inputs) + 1, self.gram_links)
         basis = self._standardised(pooled)
         choose = self._choose_linear if self._linear else self._choose_wavelets
         basis, ridge = yield from choose(basis, rows)
-        require_room(len(self.run.names), basis.size)
+        require_room(len(self.run.names), basis.size, self.gram_links)
         return RegressionFacts(
             dimension=basis.size * len(self._targets),
-            basis=basis.packed(),
+            basis=basis,
             ridge=ridge,
             rows=rows,
             inputs=inputs,
@@ -94,29 +98,28 @@ class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
         )
 
     def tune(self, facts: RegressionFacts, situation: Situation) -> Inquiry[Tuning]:
-        """For an algorithm of the user's: a constant step that the steepest agent can bear."""
-        gain = rounded(1 / np.atleast_1d((yield from ask(_Steepest()))))
-        return Tuning(gain, _SHARE_OF_STEP, _NEVER, np.inf, _NEVER, stretch=int(_NEVER))
-
-    def _refuse_width(self, inputs: int) -> None:
-        most = limits.FEATURES - 1 if self._linear else _MOST_WAVELET_INPUTS
-        if inputs > most:
-            other = "" if self._linear else ', or use features = "linear"'
-            raise InputError(
-                f"{self.settings.features.capitalize()} features take at most {most:,} inputs, "
-                f"but the data has {inputs:,}. List fewer in `columns`{other}."
-            )
+        """For a user's algorithm: precondition by the inverse of the pooled A, so that correlated
+        features cost no slots, and take a constant step at which the steepest agent is stable.
+        Absent agents count too, or one that returned could be far too steep for the step."""
+        if facts.dimension**2 > limits.ESTIMATE_FLOATS:
+            raise InputError("There are too many weights to tune a step for. Give algorithm.step.")
+        ridge = max(facts.ridge, LEAST_RIDGE_PER_ROW * facts.rows)
+        sums = yield from ask_sums(facts.basis, facts.rows)
+        factor = whitening(sums.gram + ridge * np.eye(facts.basis.size))
+        step = rounded(_SHARE_OF_STEP / float((yield from ask(_Steepest(factor)))))
+        inverse = np.kron(np.eye(len(self._targets)), np.einsum("ik,jk->ij", factor, factor))
+        return Tuning(inverse, step, _NEVER, _NEVER, _NEVER, stretch=int(_NEVER))
 
     def _standardised(self, pooled: ColumnStatistics) -> Basis:
         inputs, targets = slice(-len(self._targets)), slice(-len(self._targets), None)
-        # A column that differs only in its last digits is a constant with rounding errors.
-        varies = np.sqrt(pooled.variance) > 1e-15 * np.abs(pooled.mean)
+        varies = np.sqrt(pooled.variance) > _ROUNDING * np.abs(pooled.mean)
+        deviation = np.sqrt(np.where(varies, pooled.variance, 1))
         return Basis(
             mean=pooled.mean[inputs],
-            trend=trend.standardising(pooled.variance[inputs], varies[inputs]),
-            ranges=straight(pooled.minimum[inputs], pooled.maximum[inputs]),
+            trend=np.diag(1 / deviation[inputs])[:, varies[inputs]],
+            range_table=np.array(straight(pooled.minimum[inputs], pooled.maximum[inputs])),
             target_mean=pooled.mean[targets],
-            target_scale=np.sqrt(np.where(varies, pooled.variance, 1))[targets],
+            target_scale=deviation[targets],
             wavelet=self.settings.wavelet,
         )
 
@@ -129,12 +132,12 @@ class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
         sums = yield from ask_sums(basis, rows)
         repeats = trend.repeats(sums.gram[1:, 1:] / rows)
         ranges = yield from find_ranges(basis.ranges.low, basis.ranges.high, rows)
-        basis = replace(basis, trend=basis.trend[:, ~repeats].copy(), ranges=ranges)
+        basis = replace(basis, trend=basis.trend[:, ~repeats].copy(), range_table=np.array(ranges))
         values = (yield from count_values(ranges, rows)) * basis.trend.any(axis=1)
         levels = self.settings.levels
         basis = basis.with_groups(single_groups(basis, values, levels))
         if levels:  # The search takes long with many features, so refuse them before it.
-            require_room(len(self.run.names), basis.size)
+            require_room(len(self.run.names), basis.size, self.gram_links)
         basis, ridge = yield from choose_wavelets(basis, values, rows, bool(levels))
         if (given := self.settings.ridge) is not None:
             ridge = given if given >= LEAST_RIDGE_PER_ROW * rows else SAFE_RIDGE_PER_ROW * rows
@@ -155,7 +158,7 @@ class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
         model = Model(
             inputs=facts.inputs,
             targets=self._targets,
-            basis=facts.basis.unpacked(),
+            basis=facts.basis,
             weights=situation.centre.reshape(len(self._targets), -1).T,
             ridge=self._ridge_among(facts, situation),
             reading=DataSettings(
@@ -174,13 +177,9 @@ class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
             details["intercept"] = model.intercept.tolist()
             details["coefficients"] = model.coefficients.T.tolist()
         details |= yield from measure_fit(model, facts)
-        details["data"], data_notes = yield from account(self.run.names)
+        details["data"], notes = yield from account(self.run.names)
         details["inputs_left_out"] = [model.inputs[place] for place in model.basis.unused_inputs]
-        notes = [
-            *data_notes,
-            *self._model_notes(model, facts.ridge),
-            *self._error_notes(details),
-        ]
+        notes += self._model_notes(model, facts.ridge) + self._error_notes(details)
         return Conclusion(details, notes, model=model)
 
     def _model_notes(self, model: Model, ridge: float) -> list[str]:

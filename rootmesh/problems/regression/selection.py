@@ -2,53 +2,79 @@
 
 With HᵀH = Q Λ Qᵀ and z = Qᵀh, a row has the leverage ℓ = Σ z² / (λ + ridge), and would have had the
 residual r / (1 − ℓ) had it been left out. Each block sums the squares over its own rows, divided by
-√(1 − ℓ) once more: where rows have near twins, the plain score favours fits that swing wildly.
+√(1 − ℓ) once more: where rows have near twins, the plain score favours fits that oscillate.
 """
 
 import math
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from rootmesh.arrays import Floats, Ints
-from rootmesh.problems.regression.features.basis import Basis, PackedBasis
-from rootmesh.problems.regression.features.terms import (
-    PairSums,
-    pair_strength,
-    pair_sums,
-    product_groups,
-)
+from rootmesh.problems.regression.features.basis import Basis, Sums
+from rootmesh.problems.regression.features.terms import product_groups
 from rootmesh.problems.regression.local import LocalRegression
 from rootmesh.problems.regression.solving import SAFE_RIDGE_PER_ROW, solve_ridge
-from rootmesh.problems.regression.sums import Sums, thinned
-from rootmesh.problems.regression.totals import ask_sums
+from rootmesh.problems.regression.totals import ask_sums, thinned
 from rootmesh.queries.base import Inquiry, Sum, ask
 
 _SAMPLE_ROWS = 15_000
+"""More rows hardly change the choice, and make the search slow."""
 _DECAYS = (0.35, 0.7)
 """Each level's gain over that of the one before: the smaller, the smoother the function."""
 _FAINT_GAINS = (0.1, 0.003)
 """For data that is nearly linear. They let a ridge quiet the wavelets and spare the trend."""
-_AS_GOOD = 1.01
-_SAME = 1.001
+_AS_GOOD, _SAME = 1.01, 1.001
+"""Within these factors of the least error, fewer features and a larger ridge are preferred."""
+_PILOT_RIDGE = 0.1
+"""For the rough fit whose residuals show which inputs act together."""
+_WAVES = 3
+"""Cosines for each input, whose products stand in for any smooth interaction."""
 _EXACT = 1e-10
 """Mean squared errors below this share of the variance all count as none."""
 
 
-class _Pairs(Sum[LocalRegression, PairSums], frozen=True):
-    basis: PackedBasis
+class _PairSums(NamedTuple):
+    along: Floats
+    norms: Floats
+
+
+class _Pairs(Sum[LocalRegression, _PairSums], frozen=True):
+    """How the residuals line up with products of slow waves of two inputs."""
+
+    basis: Basis
     weights: Floats
     thinning: int
 
-    def terms(self, local: LocalRegression) -> PairSums:
-        rows = thinned(local.pooled_rows(), self.thinning)
-        return pair_sums(self.basis.unpacked(), self.weights, rows)
+    def terms(self, local: LocalRegression) -> _PairSums:
+        basis, width = self.basis, _WAVES * len(self.basis.mean)
+        along, norms = np.zeros((self.weights.shape[1], width, width)), np.zeros((width, width))
+        for inputs, features, targets in basis.examples(
+            thinned(local.pooled_rows(), self.thinning)
+        ):
+            angles = np.pi * basis.ranges.to_unit(inputs)[:, :, None] * np.arange(1, _WAVES + 1)
+            waves = np.cos(angles).reshape(len(inputs), width)
+            for total, residual in zip(along, (targets - features @ self.weights).T, strict=True):
+                total += (waves.T * residual) @ waves
+            norms += (waves**2).T @ waves**2
+        return _PairSums(along[None], norms[None])
+
+
+def _pair_strength(along: Floats, norms: Floats) -> Floats:
+    """The root of the squared error that each pair's waves would remove, the greatest being 1."""
+    inputs = len(norms) // _WAVES
+    removed = (along**2).sum(axis=0) / (norms + 1)
+    strength = np.sqrt(removed.reshape(inputs, _WAVES, inputs, _WAVES).sum(axis=(1, 3)))
+    np.fill_diagonal(strength, 0)
+    # Rounding lets equal pairs tie, in whatever order their sums were added up.
+    return np.asarray(np.round(strength / (strength.max() + 1e-6), 4) + 1e-4)
 
 
 class _LeaveOneOut(Sum[LocalRegression, Floats], frozen=True):
     """The score for each ridge."""
 
-    basis: PackedBasis
+    basis: Basis
     eigenvalues: Floats
     axes: Floats
     cross: Floats
@@ -58,7 +84,7 @@ class _LeaveOneOut(Sum[LocalRegression, Floats], frozen=True):
     def terms(self, local: LocalRegression) -> Floats:
         shrink = 1 / (self.eigenvalues[:, None] + self.ridges)
         errors, rows = np.zeros((1, len(self.ridges))), thinned(local.pooled_rows(), self.thinning)
-        for _, features, targets in self.basis.unpacked().examples(rows):
+        for _, features, targets in self.basis.examples(rows):
             turned = features @ self.axes
             freedom = np.maximum(1 - turned**2 @ shrink, 1e-9)
             for target, cross in zip(targets.T, self.cross.T, strict=True):
@@ -78,8 +104,8 @@ def choose_wavelets(
         thinning = 1  # Equal rows go in or out together, so a table of repeats thins badly.
         sums = yield from ask_sums(full, rows)
     if np.count_nonzero(values) > 1:
-        weights = solve_ridge(sums.gram, sums.cross, 0.1)
-        strength = pair_strength(*(yield from ask(_Pairs(full.packed(), weights, thinning))))
+        weights = solve_ridge(sums.gram, sums.cross, _PILOT_RIDGE)
+        strength = _pair_strength(*(yield from ask(_Pairs(full, weights, thinning))))
         full = full.with_groups(full.groups + product_groups(full, values, strength))
         sums = yield from ask_sums(full, rows, thinning)
     ridges, trials = _ridges(rows), []
@@ -122,4 +148,4 @@ def _trial(
     factors = factors[kept, None]
     eigenvalues, axes = np.linalg.eigh(sums.gram[np.ix_(kept, kept)] * factors * factors.T)
     cross = axes.T @ (sums.cross[kept] * factors)
-    return basis, _LeaveOneOut(basis.packed(), eigenvalues.clip(0), axes, cross, ridges, thinning)
+    return basis, _LeaveOneOut(basis, eigenvalues.clip(0), axes, cross, ridges, thinning)

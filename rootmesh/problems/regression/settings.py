@@ -7,7 +7,8 @@ from msgspec import Meta, Struct, field
 from rootmesh.arrays import Floats
 from rootmesh.errors import InputError
 from rootmesh.problems.base import Facts
-from rootmesh.problems.regression.features.basis import PackedBasis
+from rootmesh.problems.regression.features.basis import Basis
+from rootmesh.schema import limits
 from rootmesh.schema.scenario import Count, DataSettings, NonNegative
 
 
@@ -47,9 +48,20 @@ class Method(Struct, frozen=True):
 
 
 class RegressionFacts(Facts, frozen=True, kw_only=True):
-    basis: PackedBasis
+    basis: Basis
     ridge: float
     rows: int
     inputs: list[str]
     target_ends: Floats
     method: Method = field(default_factory=Method)
+
+
+def require_room(agents: int, features: int, links: int) -> None:
+    """Every agent keeps a Gram matrix, and so does each of these links."""
+    if (numbers := (agents + links) * features**2) > limits.ESTIMATE_FLOATS:
+        links_decide = agents * features**2 <= limits.ESTIMATE_FLOATS
+        sparser = ", a sparser network, or admm, whose messages are small" if links_decide else ""
+        raise InputError(
+            f"{agents:,} agents with {features:,} features need {numbers:,} numbers, past the "
+            f"limit of {limits.ESTIMATE_FLOATS:,}. Use fewer `levels` or `columns`{sparser}."
+        )

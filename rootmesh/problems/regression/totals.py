@@ -1,31 +1,23 @@
 """The pooled sums of products, in fixed point: integers add up to the same bits in any order."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rootmesh.arrays import Floats, Ints
-from rootmesh.problems.regression.features.basis import Basis, PackedBasis
+from rootmesh.problems.regression.features.basis import Basis, Sums
 from rootmesh.problems.regression.local import LocalRegression
-from rootmesh.problems.regression.sums import Sums, sums_of, thinned
 from rootmesh.queries.base import Inquiry, Listed, Sum, ask
 
 
-class _FixedPoint(NamedTuple):
-    gram: Ints
-    cross: Ints
-    squares: Ints
-
-
-class _TrialSums(Sum[LocalRegression, _FixedPoint], frozen=True):
-    basis: PackedBasis
+class _TrialSums(Sum[LocalRegression, Sums], frozen=True):
+    basis: Basis
     rows: int
     thinning: int
 
-    def terms(self, local: LocalRegression) -> _FixedPoint:
-        basis = self.basis.unpacked()
-        agents = (sums_of(basis, thinned(rows, self.thinning)) for rows in local.rows.rows)
+    def terms(self, local: LocalRegression) -> Sums:
+        agents = (self.basis.sums(thinned(rows, self.thinning)) for rows in local.rows.rows)
         return _block_total(agents, self.rows)
 
 
@@ -37,27 +29,28 @@ class _Size(Sum[LocalRegression, Ints], frozen=True):
         return np.asarray(np.ceil(diagonals[local.present].max(axis=1)), np.int64)
 
 
-class _Totals(Sum[LocalRegression, _FixedPoint], frozen=True):
+class _Totals(Sum[LocalRegression, Sums], frozen=True):
     size: int
 
-    def terms(self, local: LocalRegression) -> _FixedPoint:
-        return _block_total(map(local.own_sums, local.present), self.size)
+    def terms(self, local: LocalRegression) -> Sums:
+        cross = local.cross.reshape(*local.squares.shape, -1)
+        agents = (Sums(local.gram[i], cross[i].T, local.squares[i]) for i in local.present)
+        return _block_total(agents, self.size)
 
 
 class Eigenvalues(Listed[LocalRegression, Floats], frozen=True):
     """The least and greatest of each agent's HᵀH."""
 
-    basis: PackedBasis
+    basis: Basis
 
     def answer(self, local: LocalRegression) -> Floats:
-        basis = self.basis.unpacked()
-        grams = (sums_of(basis, rows).gram for rows in local.rows.rows)
+        grams = (self.basis.sums(rows).gram for rows in local.rows.rows)
         return np.array([np.linalg.eigvalsh(gram)[[0, -1]] for gram in grams])
 
 
 def ask_sums(basis: Basis, rows: int, thinning: int = 1) -> Inquiry[Sums]:
     """The pooled sums for a basis on trial, over about one in `thinning` of all `rows`."""
-    totals = yield from ask(_TrialSums(basis.packed(), rows, thinning))
+    totals = yield from ask(_TrialSums(basis, rows, thinning))
     return Sums._make(part * _unit(rows) for part in totals)
 
 
@@ -68,14 +61,26 @@ def ask_totals() -> Inquiry[Sums]:
     return Sums._make(part * _unit(size) for part in (yield from ask(_Totals(size))))
 
 
-def _block_total(agents: Iterable[Sums], rows: int) -> _FixedPoint:
+def _block_total(agents: Iterable[Sums], rows: int) -> Sums:
     totals: list[Any] = [0, 0, 0]
     for sums in agents:
         for place, part in enumerate(sums):
             totals[place] += np.rint(part / _unit(rows)).astype(np.int64)
-    return _FixedPoint(*(total[None] for total in totals))
+    return Sums(*(total[None] for total in totals))
 
 
 def _unit(rows: int) -> float:
-    """No feature or target has a mean square much above 1, so no sum is much above `rows`."""
+    """The value of the last bit. No feature or target has a mean square much above 1, so no sum is
+    much above `rows`, and 61 of an integer's 63 bits leave room for four times that."""
     return 2.0 ** (rows.bit_length() - 61)
+
+
+def thinned(rows: Floats, thinning: int) -> Floats:
+    """About one row in `thinning`, picked by its values, so that it matters not who holds it."""
+    if thinning == 1:
+        return rows
+    hashes = np.zeros(len(rows), np.uint64)
+    for column in rows.T:
+        hashes = (hashes ^ column.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(32)
+    return np.asarray(rows[hashes % np.uint64(thinning) == 0])

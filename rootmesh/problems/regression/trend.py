@@ -1,8 +1,7 @@
 """The linear features: standardised inputs, without those that would make the fit ambiguous."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from rootmesh.arrays import Bools, Floats, Ints
 from rootmesh.problems.regression.features.basis import Basis
@@ -15,14 +14,10 @@ _INDISTINCT = 1e-13
 """A combination of inputs whose spread is below this share of its terms is only their rounding.
 It leaves room for tables that were written with 15 digits."""
 _WELL_CONDITIONED = 1e-3
+"""With no variance below this, the normal equations lose only about three digits."""
 _MOST_PASSES = 6
 _SENSITIVE = 1e6
 """Inputs are named if a feature of variance 1 takes them at this many times their spread."""
-
-
-def standardising(variance: Floats, used: Bools) -> Floats:
-    """The matrix that takes centred inputs to the used ones, each with variance 1."""
-    return np.eye(len(variance))[:, used] / np.sqrt(variance[used])
 
 
 def repeats(correlation: Floats) -> Bools:
@@ -33,7 +28,7 @@ def repeats(correlation: Floats) -> Bools:
 def decorrelated(basis: Basis, rows: int) -> Inquiry[Basis]:
     """A change of inputs that leaves a least-squares fit the same, and safe from rounding.
 
-    Nearly dependent inputs each give way to what the earlier ones leave of them. Sums of products
+    Nearly dependent inputs are replaced by their residuals on the earlier ones. Sums of products
     hold only half the digits of the rows, so the changed inputs are summed again until they are
     well conditioned, as in repeated Cholesky QR.
     """
@@ -47,7 +42,7 @@ def decorrelated(basis: Basis, rows: int) -> Inquiry[Basis]:
 
 
 def _gram_schmidt(covariance: Floats, basis: Basis) -> Floats:
-    """What the earlier features leave of each, at variance 1 or less, unless that is nothing."""
+    """Each feature's residual on the earlier ones, at variance 1 or less. Zeros are dropped."""
     sizes = np.maximum(np.abs(basis.ranges.low), np.abs(basis.ranges.high))
     change, resolved, kept = np.zeros_like(covariance), np.zeros_like(covariance), 0
     for direction in np.eye(len(covariance)):

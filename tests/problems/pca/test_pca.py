@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import rootmesh
 from rootmesh.problems.base import Run
-from rootmesh.problems.pca import rows as pca_rows
-from rootmesh.problems.pca.local import LocalPca
+from rootmesh.problems.pca import local as pca_local
+from rootmesh.problems.pca.problem import PcaProblem
 from rootmesh.problems.pca.rows import GaussianStream
 from rootmesh.problems.pca.settings import PcaFacts
 
@@ -128,7 +128,9 @@ def test_blas_has_one_thread_while_a_pca_runs():
 
 def local_half(span, agents, **problem):
     scenario = rootmesh.scenario(problem={"kind": "pca", **problem}, network="ring")
-    local = LocalPca(scenario.problem, Run.of(scenario, list(map(str, range(agents)))), span, None)
+    local = PcaProblem.local_type(
+        scenario.problem, Run.of(scenario, list(map(str, range(agents)))), span, None
+    )
     width = np.shape(problem.get("data", problem.get("covariance")))[-1]
     columns = [str(number) for number in range(1, width + 1)]
     scaling = {"mean": np.zeros(width), "weights": np.ones(width), "rows_per_agent": 1}
@@ -152,7 +154,7 @@ def test_each_component_sees_the_rows_less_the_earlier_components(rows_per_agent
 
 @pytest.mark.parametrize("problem", [{"covariance": np.diag([18, 8, 2])}, {"data": [AXES] * 40}])
 def test_large_batches_are_drawn_in_pieces_that_no_packing_changes(problem, monkeypatch):
-    monkeypatch.setattr(pca_rows, "_PIECE_FLOATS", 60_000)
+    monkeypatch.setattr(pca_local, "_PIECE_FLOATS", 60_000)
     x, local = np.full((40, 3), 0.1), local_half(range(40), 40, batch=50_000, **problem)
     tracemalloc.start()
     observed = local.observe(x, 1, 0)

@@ -88,7 +88,7 @@ def test_a_skewed_input_is_resolved_where_its_rows_are():
     assert rmse(model.predict(new), np.sin(np.log(new))) < 0.02
 
 
-def test_a_wild_reading_does_not_squeeze_the_others():
+def test_an_outlier_does_not_squeeze_the_others():
     rows = curve()
     rows[0, 0] = -9999
     assert fit(rows, 3).details["training_rmse"]["2"] < 0.15  # The noise is 0.1, a line leaves 0.8.

@@ -1,35 +1,54 @@
 """The features h(x) of a model, and the scaling of its targets."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
-from rootmesh.arrays import Floats, Ints, Record
+from rootmesh.arrays import Floats, Ints
 from rootmesh.problems.regression.features.ranges import Ranges
 from rootmesh.problems.regression.features.wavelets import family
 
-MOST_FACTORS = 3
+_MOST_FACTORS = 3
 _CHUNK_FLOATS = 500_000
 
 Group = tuple[tuple[int, int], ...]
 """Pairs of an input and a level. Its features are all products of one translate from each."""
 
 
-@dataclass(frozen=True, eq=False)
-class Basis:
+class Sums(NamedTuple):
+    """What a least-squares fit needs of some rows: HᵀH, HᵀY and the diagonal of YᵀY."""
+
+    gram: np.ndarray
+    cross: np.ndarray
+    squares: np.ndarray
+
+    @property
+    def rows(self) -> int:
+        return round(float(self.gram[0, 0]))
+
+
+class Basis(Struct, frozen=True, eq=False, dict=True):
     """h(x) = [1, (x − mean) · trend, the features of each group times its gain]."""
 
     mean: Floats
     trend: Floats
-    ranges: Ranges
+    range_table: Floats = field(name="ranges")
     target_mean: Floats
     target_scale: Floats
     wavelet: str
-    groups: list[Group] = field(default_factory=list)
+    group_table: Ints = field(name="groups", default_factory=lambda: _padded([]))
     gains: Floats = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def ranges(self) -> Ranges:
+        return Ranges(*self.range_table)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return [tuple((i, j) for i, j in group if i >= 0) for group in self.group_table.tolist()]
 
     @property
     def trend_size(self) -> int:
@@ -57,7 +76,8 @@ class Basis:
         return int(np.prod([family(self.wavelet).size(level) for _, level in group]))
 
     def with_groups(self, groups: list[Group], gains: Floats | None = None) -> "Basis":
-        return replace(self, groups=groups, gains=np.ones(len(groups)) if gains is None else gains)
+        gains = np.ones(len(groups)) if gains is None else gains
+        return structs.replace(self, group_table=_padded(groups), gains=gains)
 
     def features(self, inputs: Floats) -> Floats:
         """A row of features for each row of inputs."""
@@ -91,35 +111,19 @@ class Basis:
             inputs, targets = chunk[:, : len(self.mean)], chunk[:, len(self.mean) :]
             yield inputs, self.features(inputs), (targets - self.target_mean) / self.target_scale
 
-    def packed(self) -> "PackedBasis":
-        groups = np.full((len(self.groups), MOST_FACTORS, 2), -1)
-        for row, group in zip(groups, self.groups, strict=True):
-            row[: len(group)] = group
-        values: Record = {entry.name: getattr(self, entry.name) for entry in fields(self)}
-        values.update(ranges=np.array(self.ranges), groups=groups)
-        return PackedBasis(**values)
+    def sums(self, rows: Floats) -> Sums:
+        size, count = self.size, len(self.target_mean)
+        gram, cross, squares = np.zeros((size, size)), np.zeros((size, count)), np.zeros(count)
+        for _, features, targets in self.examples(rows):
+            gram += features.T @ features
+            cross += features.T @ targets
+            squares += np.einsum("ij,ij->j", targets, targets)
+        return Sums(gram, cross, squares)
 
 
-class PackedBasis(Struct, frozen=True):
-    """A basis as plain arrays, as a query, a checkpoint and a model's file hold it."""
-
-    mean: Floats
-    trend: Floats
-    ranges: Floats
-    target_mean: Floats
-    target_scale: Floats
-    wavelet: str
-    groups: Ints
-    gains: Floats
-
-    def unpacked(self) -> Basis:
-        groups = [
-            tuple((column, level) for column, level in group if column >= 0)
-            for group in self.groups.tolist()
-        ]
-        unpacked: Record = {
-            "ranges": Ranges(*self.ranges),
-            "groups": groups,
-            "wavelet": str(self.wavelet),
-        }
-        return Basis(**structs.asdict(self) | unpacked)
+def _padded(groups: list[Group]) -> Ints:
+    """The groups as one array, as checkpoints and model files hold them. -1 fills the gaps."""
+    table = np.full((len(groups), _MOST_FACTORS, 2), -1)
+    for row, group in zip(table, groups, strict=True):
+        row[: len(group)] = group
+    return table

@@ -15,10 +15,10 @@ _STRAIGHT = 2.0**40
 """A width of this many ranges makes asinh a straight line."""
 _WIDTHS = 3.0 ** -np.arange(1, 16)
 _CELLS = 16
-_LEAST_GAIN = 0.3
-_GAIN_PER_WIDTH = 0.03
+_LEAST_GAIN, _GAIN_PER_WIDTH = 0.3, 0.03
 """A bend must raise the entropy of the cell counts by the first, and by this for each narrowing."""
 _MEDIAN_ROUNDS, _MEDIAN_CELLS = 4, 128
+"""These locate the median to 4e-9 of the range, which is below the narrowest width."""
 _FINE_CELLS = 512
 
 

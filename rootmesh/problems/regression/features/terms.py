@@ -5,7 +5,6 @@ the rest of a fixed budget goes to products of the inputs that are seen to act t
 """
 
 from itertools import combinations, product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,12 +17,12 @@ from rootmesh.schema import limits
 BUDGET = 256
 """Features, unless `levels` or the number of inputs asks for more."""
 _LEAST_PRODUCTS = 100
+"""Products get this many features even when the single inputs have spent the budget."""
 _MOST_LEVELS = 6
 _MOST_PRODUCT_LEVELS = 3
 _MOST_INPUTS_FOR_TRIPLES = 12
-_WAVES = 3
-_WORTH_PER_LEVEL = 0.4
-_WORTH_OF_LINE = 0.45
+_WORTH_PER_LEVEL, _WORTH_OF_LINE = 0.4, 0.45
+"""How much of a pair's interaction a factor is expected to explain, against a coarsest one."""
 
 
 def single_groups(basis: Basis, values: Ints, levels: int | None) -> list[Group]:
@@ -71,31 +70,3 @@ def product_groups(singles: Basis, values: Ints, strength: Floats) -> list[Group
             groups.append(group)
             room -= size
     return groups
-
-
-class PairSums(NamedTuple):
-    along: Floats
-    norms: Floats
-
-
-def pair_sums(basis: Basis, weights: Floats, rows: Floats) -> PairSums:
-    """How the residuals line up with products of slow waves of two inputs."""
-    width = _WAVES * len(basis.mean)
-    along, norms = np.zeros((weights.shape[1], width, width)), np.zeros((width, width))
-    for inputs, features, targets in basis.examples(rows):
-        angles = np.pi * basis.ranges.to_unit(inputs)[:, :, None] * np.arange(1, _WAVES + 1)
-        waves = np.cos(angles).reshape(len(inputs), width)
-        for total, residual in zip(along, (targets - features @ weights).T, strict=True):
-            total += (waves.T * residual) @ waves
-        norms += (waves**2).T @ waves**2
-    return PairSums(along[None], norms[None])
-
-
-def pair_strength(along: Floats, norms: Floats) -> Floats:
-    """The root of the squared error that each pair's waves would remove, the greatest being 1."""
-    inputs = len(norms) // _WAVES
-    removed = (along**2).sum(axis=0) / (norms + 1)
-    strength = np.sqrt(removed.reshape(inputs, _WAVES, inputs, _WAVES).sum(axis=(1, 3)))
-    np.fill_diagonal(strength, 0)
-    # Rounding lets equal pairs tie, in whatever order their sums were added up.
-    return np.asarray(np.round(strength / (strength.max() + 1e-6), 4) + 1e-4)

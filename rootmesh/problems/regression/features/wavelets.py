@@ -1,8 +1,8 @@
 """The scaling functions and wavelets of one input, on the unit interval."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,15 +20,13 @@ _FAR = 8.0
 """Gaussian tails stop here, since subnormal numbers slow every product they enter."""
 
 
-@dataclass(frozen=True)
-class Mother:
+class Mother(NamedTuple):
     shape: Shape
     shifts: Callable[[int], Ints]
     """The translates k to use when the interval has this many cells."""
 
 
-@dataclass(frozen=True)
-class Family:
+class Family(NamedTuple):
     """Level 0 is φ(2u − k), level j ≥ 1 is ψ(2^j u − k), and `LINE` is 2u − 1. None exceeds 1."""
 
     scaling: Mother
