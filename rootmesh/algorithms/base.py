@@ -106,7 +106,7 @@ class Algorithm(ABC):
     def solves(cls, kind: str) -> bool:
         return True
 
-    @classmethod
+    @classmethod  # noqa: B027
     def reserve(cls, problem: Any, schedule: Schedule) -> None:
         """Tell the problem what memory the algorithm adds, so that its survey can refuse early."""
 
