@@ -64,7 +64,9 @@ def test_the_live_page_says_when_the_coordinator_is_unreachable_or_has_failed(ta
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
-def test_the_live_page_shows_a_lost_node_within_five_seconds(tab, live, tmp_path, blow):
+def test_the_live_page_shows_a_lost_node_within_five_seconds(
+    tab, live, tmp_path, monkeypatch, blow
+):
     def observe(agent, x, rng):
         if not (mark := tmp_path / str(agent)).exists():
             mark.write_text(str(os.getpid()))
@@ -72,7 +74,11 @@ def test_the_live_page_shows_a_lost_node_within_five_seconds(tab, live, tmp_path
 
     problem = {"kind": "root", "function": observe, "dimension": 1}
     network = {"kind": "ring", "agents": 3}
-    scenario = rootmesh.scenario(problem=problem, network=network, slots=100_000, period=0.01)
+    # Otherwise a local run waits for a frozen node, and starts a killed one again.
+    monkeypatch.setattr("rootmesh.launch.launcher._RESTARTS", 0)
+    scenario = rootmesh.scenario(
+        problem=problem, network=network, slots=100_000, period=0.01, deadline=3
+    )
     seen_enough = threading.Event()
     with live() as (show, url), ThreadPoolExecutor(1) as thread:
 
