@@ -93,7 +93,7 @@ def _checksums(settings: Mapping[str, str], key: str) -> set[str]:
 
 class Checkpoints:
     def __init__(self, manifest: Manifest) -> None:
-        self.manifest = self.charter = manifest
+        self.manifest = manifest
         self.tallies = Tallies()
         self.written = False
         """Whether this process has added to them."""

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rootmesh.control.conductor import Watch
 from rootmesh.control.result import Result
-from rootmesh.control.snapshot import Watch
 from rootmesh.coordinator.actions import Deliver, Show, WakeAt
 from rootmesh.coordinator.checkpoints import FILES, Checkpoints, Manifest, difference, run_settings
 from rootmesh.coordinator.gathering import Rules

@@ -7,9 +7,8 @@ every frame that has come, calls `wake` twice a heartbeat, and carries out the `
 
 import msgspec
 
-from rootmesh.control.conductor import Conductor, NoAgentLeft, share_out
+from rootmesh.control.conductor import Conductor, NoAgentLeft, RankState, Snapshot, share_out
 from rootmesh.control.progress import Progress
-from rootmesh.control.snapshot import RankState, Snapshot
 from rootmesh.coordinator.actions import Deliver
 from rootmesh.coordinator.checkpoints import FILES, Checkpoints
 from rootmesh.coordinator.differences import Differences

@@ -73,7 +73,7 @@ class Relay:
         """Wait while a lost node may return. Returns whether one has, or a stop came meanwhile."""
         registry = self._registry
         while True:
-            lost = set(range(len(registry.spans))).difference(self._conductor.audience)
+            lost = set(range(len(registry.spans))).difference(self._conductor.present_ranks)
             if any(member.active for rank, member in registry.holders.items() if rank in lost):
                 return True
             lost -= registry.given_up.keys()
@@ -119,7 +119,7 @@ class Relay:
 
     def _barrier(self) -> Generator[Save, list[Reply], None]:
         """Write a checkpoint, and have the nodes save their blocks as of the same slot."""
-        began, took, present = self._clock(), 0.0, self._conductor.audience
+        began, took, present = self._clock(), 0.0, self._conductor.present_ranks
         generation, store = self._checkpoints.write_generation(self._conductor.progress)
         self._outbox.append(store)
         if any(self._registry.holders[rank].hello.keeps_state for rank in present):
@@ -131,7 +131,7 @@ class Relay:
         self._order, self._answers = order, {}
         if order is None:
             return
-        present = self._conductor.audience
+        present = self._conductor.present_ranks
         self.number += 1
         self.addressed = set(present)
         if isinstance(order, Rewire):
@@ -178,7 +178,7 @@ class Relay:
     def lose(self, rank: int) -> bool:
         """Go on without a rank. Returns False if the run is still starting or has no other."""
         conductor = self._conductor
-        if conductor.progress.facts is None or conductor.audience == [rank]:
+        if conductor.progress.facts is None or conductor.present_ranks == [rank]:
             return False
         conductor.lose(rank)
         self._said_waiting = False
@@ -187,7 +187,7 @@ class Relay:
             # Its neighbours may still hear its heartbeats, and must be told not to wait for it.
             self.addressed.remove(rank)
             self.directory += 1
-            for other in conductor.audience:
+            for other in conductor.present_ranks:
                 self._send_directory(other)
         return True
 
@@ -196,7 +196,7 @@ class Relay:
         early = self._clock() < self._tick_due and not self._conductor.stopping
         if self.unanswered or (self._order is None and early):
             return None
-        asked = () if self._order is None else self._conductor.audience
+        asked = () if self._order is None else self._conductor.present_ranks
         try:
             self._issue(self._steps.send([self._answers[rank] for rank in asked]))
         except StopIteration as end:

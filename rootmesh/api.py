@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from rootmesh import examples
 from rootmesh.control import simulator
+from rootmesh.control.conductor import Watch
 from rootmesh.control.preparation import conductor_of
 from rootmesh.control.result import Result
-from rootmesh.control.snapshot import Watch
 from rootmesh.launch import folders
 from rootmesh.launch.interrupts import stopping_on_signals
 from rootmesh.launch.saving import save, save_numbers, save_report

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import urlsplit
 
-from rootmesh.control.snapshot import Watch
+from rootmesh.control.conductor import Watch
 from rootmesh.errors import InputError
 from rootmesh.report import asset
 from rootmesh.report.live_view import LiveView

@@ -21,7 +21,7 @@ import numpy as np
 from msgspec import Struct
 
 from rootmesh import catalogue
-from rootmesh.agents.faults import link_troubles
+from rootmesh.agents.faults import link_faults
 from rootmesh.agents.link_log import PICTURED_AGENTS, LinkLog
 from rootmesh.agents.lossy_mixing import LossyMixer
 from rootmesh.agents.mixing import Mixer, PlainMixer
@@ -74,7 +74,7 @@ class Block:
         # Once a buffer this large has been freed, glibc keeps smaller ones for reuse. Otherwise it
         # returns each slot's arrays to the system, and page faults double a large block's time.
         np.empty(_KEPT_BYTES, np.uint8)
-        self._faults = link_troubles(scenario.faults, names)
+        self._faults = link_faults(scenario.faults, names)
         self._epoch = self._slot = 0
         self._agents: Agents
         self._mixer: Mixer

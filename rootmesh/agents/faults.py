@@ -29,7 +29,7 @@ class Outage:
     last: int | None
 
 
-def link_troubles(faults: Sequence[Fault], names: Sequence[str]) -> list[NumberedFault]:
+def link_faults(faults: Sequence[Fault], names: Sequence[str]) -> list[NumberedFault]:
     """The losses, delays and partitions, in the scenario's order."""
     return [_numbered(f, n, names) for n, f in enumerate(faults) if isinstance(f, NumberedFault)]
 

@@ -9,7 +9,7 @@ from rootmesh.algorithms.learner import Choice, Learner, Survey
 from rootmesh.arrays import Floats
 from rootmesh.problems.regression.local import LocalRegression
 from rootmesh.problems.regression.problem import RegressionProblem
-from rootmesh.problems.regression.settings import Method, require_room
+from rootmesh.problems.regression.settings import Method
 from rootmesh.problems.regression.solving import solve_ridge, whitening
 from rootmesh.problems.regression.totals import ask_sums
 from rootmesh.topologies.schedule import Schedule
@@ -47,7 +47,6 @@ class Moments(Learner):
     @classmethod
     def choose(cls, survey: Survey) -> Choice:
         facts, basis = survey.facts, survey.facts.basis
-        require_room(len(survey.run.names), basis.size, len(survey.schedule.weights.senders) // 2)
         factor = np.eye(basis.size)  # Without a ridge, the features are decorrelated already.
         if facts.ridge:
             thinning = math.ceil(facts.rows / _WHITENING_ROWS)

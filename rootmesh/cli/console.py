@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from rootmesh.control.conductor import Snapshot, Watch
 from rootmesh.control.result import Result
-from rootmesh.control.snapshot import Snapshot, Watch
 from rootmesh.launch.folders import REPORT, STATE
 from rootmesh.launch.saving import save_numbers, save_report
 from rootmesh.report.summary import summary

@@ -1,13 +1,14 @@
 """Leads a run from survey to verdict by giving orders to blocks. It has no socket.
 
-A driver iterates over `conduct()`: it gives each order to the ranks of `audience`, and sends back
+A driver iterates over `conduct()`: it gives each order to the `present_ranks`, and sends back
 each one's `Reply`, in order. Between orders it may call `lose`, `admit` and `stop`. Decisions fall
 only at reviews, whose slots do not depend on timing, so neither does the answer.
 """
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,7 +16,7 @@ from msgspec import structs
 
 from rootmesh import catalogue
 from rootmesh.agents.block import Position
-from rootmesh.agents.faults import crashes, link_troubles, require_room_for_accounts
+from rootmesh.agents.faults import crashes, link_faults, require_room_for_accounts
 from rootmesh.agents.ledger import row_width
 from rootmesh.agents.orders import LONGEST_WINDOW, Collect, Reply, Window
 from rootmesh.control import metering, rewiring, verdict
@@ -77,7 +78,7 @@ class Conductor:
         self.scenario, self.network, self.ranks = scenario, network, ranks
         self.progress = progress or Progress()
         """Fit for a checkpoint whenever a `Window` has just been yielded, and at the end."""
-        self.audience: list[int] = []
+        self.present_ranks: list[int] = []
         self._clock, self._run = clock, Run.of(scenario, network.names)
         self._problem = catalogue.problem_class(scenario.kind)(scenario.problem, self._run)
         if self.progress.facts is not None:
@@ -88,7 +89,7 @@ class Conductor:
         self._given = GivenSteps(given.step, given.bound, perturbation)
         self.monitor = Monitor(self._given, self.progress, clock)
         self.live = self._problem.live
-        self._troubles = link_troubles(scenario.faults, network.names)
+        self._link_faults = link_faults(scenario.faults, network.names)
         self._outages = crashes(scenario.faults, network.names)
         refuse_total_outage(self._outages, len(network.names))
         edges = {e for fault in scenario.faults for e in (fault.first - 1, fault.last) if e}
@@ -104,8 +105,8 @@ class Conductor:
     def lose(self, rank: int) -> None:
         """Go on without a block. After the survey only, and while another block remains."""
         self._newcomers.discard(rank)
-        if rank in self.audience:
-            self.audience = [other for other in self.audience if other != rank]
+        if rank in self.present_ranks:
+            self.present_ranks = [other for other in self.present_ranks if other != rank]
             self._disturbed = True
 
     def admit(self, rank: int) -> None:
@@ -123,12 +124,12 @@ class Conductor:
     def conduct(self, positions: Mapping[int, Position]) -> Inquiry[Result]:
         """Run with the blocks at `positions`. A new run needs them all."""
         progress, membership = self.progress, self.progress.membership
-        self.audience = sorted(positions)
+        self.present_ranks = sorted(positions)
         if progress.facts is None:
             progress.facts = yield from self._metered(self._survey())
             membership.follow_scenario(self.scenario.faults, self._outages, 1)
             measured = self.network.schedule.delivery is not None
-            membership.accounts = bool(self._troubles) or measured or not self._algorithm.forgets
+            membership.accounts = bool(self._link_faults) or measured or not self._algorithm.forgets
         self._newcomers = {
             rank
             for rank, position in positions.items()
@@ -199,6 +200,7 @@ class Conductor:
             return finding
 
     def _survey(self) -> Inquiry[Facts]:
+        self._algorithm.reserve(self._problem, self.network.schedule)
         found = yield from self._problem.survey()
         facts: Facts = yield from self._algorithm.survey(found, self._run, self.network.schedule)
         agents, dimension = len(self.network.names), facts.dimension
@@ -216,8 +218,8 @@ class Conductor:
         """Bring every block to the matrices that the present agents and links call for."""
         progress, membership = self.progress, self.progress.membership
         newcomers = set(self._newcomers)
-        self.audience = sorted({*self.audience, *newcomers})
-        lost = sorted(set(range(len(self.ranks))) - set(self.audience))
+        self.present_ranks = sorted({*self.present_ranks, *newcomers})
+        lost = sorted(set(range(len(self.ranks))) - set(self.present_ranks))
         before, gone = membership.in_force, (self.ranks[rank] for rank in lost)
         wanted = membership.wanted(gone, len(self.network.names))
         if len(wanted.absent) == len(self.network.names):
@@ -231,8 +233,8 @@ class Conductor:
         width = (yield from give(progress.facts))[0]
         self._row_bytes = 8 * (row_width(width) if wanted.accounts else width + 1)
         schedule = self.network.schedule
-        if not membership.epoch and (self._troubles or schedule.delivery is not None):
-            require_room_for_accounts(schedule.weights, width, self._troubles)
+        if not membership.epoch and (self._link_faults or schedule.delivery is not None):
+            require_room_for_accounts(schedule.weights, width, self._link_faults)
         weights = without(schedule.weights, wanted.absent, wanted.retired)
         self._links_by_phase = np.array([len(phase.links) for phase in weights.phases])
         sent_in_slot = self._row_bytes * rewiring.most_links_out(weights, self.ranks)
@@ -274,7 +276,7 @@ class Conductor:
         progress.seconds += seconds
         progress.slot = progress.granted
         if then is not None:
-            self.monitor.take(self.audience, [report.summary for report in reports])
+            self.monitor.take(self.present_ranks, [report.summary for report in reports])
         pace.run(count, membership.members)
         messages = int(self._links_by_phase[phases].sum())
         progress.traffic.messages += messages
@@ -298,7 +300,7 @@ class Conductor:
 
     def _review(self) -> Inquiry[Result | None]:
         progress, slot = self.progress, self.progress.slot
-        review = yield from self.monitor.look(self.audience)
+        review = yield from self.monitor.look(self.present_ranks)
         if self._problem.live:
             yield from self._refresh()
         last = slot >= self._last_slot
@@ -337,19 +339,34 @@ class Conductor:
 
     def _tune(self) -> Inquiry[None]:
         progress = self.progress
-        situation = self._situation((yield from self.monitor.look(self.audience)))
+        situation = self._situation((yield from self.monitor.look(self.present_ranks)))
         tuning = yield from self._problem.tune(progress.facts, situation)
         tuning = structs.replace(tuning, ceiling=tuning.ceiling * self._algorithm.caution)
         progress.pace.adopt(tuning, progress.slot)
 
     def _finish(self, found: verdict.Verdict) -> Inquiry[Result]:
         progress = self.progress
-        review = yield from self.monitor.look(self.audience)
+        review = yield from self.monitor.look(self.present_ranks)
         conclusion = None
         if found.cause != "diverged":
             conclusion = yield from self._problem.conclude(progress.facts, self._situation(review))
             conclusion.notes.extend(self._algorithm.notes(progress.facts, self._run))
         answers = yield from give(Collect())
-        blocks = dict(zip(self.audience, answers, strict=True))
+        blocks = dict(zip(self.present_ranks, answers, strict=True))
         ending = (review, self.ranks, blocks, conclusion)
         return conclude(self.scenario, self.network, progress, found, *ending)
+
+
+RankState = Literal["awaited", "up", "late", "gone"]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A run in progress, for the progress bar and the live page. Valid during one call only."""
+
+    conductor: Conductor
+    states: Sequence[RankState] = ("up",)
+    """One for each of the conductor's ranks."""
+
+
+Watch = Callable[[Snapshot], None]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from rootmesh import catalogue
-from rootmesh.agents.faults import crashes, link_troubles
+from rootmesh.agents.faults import crashes, link_faults
 from rootmesh.control.conductor import Conductor, share_out
 from rootmesh.data.local_rows import find_agents
 from rootmesh.data.networks.network import Network, build_network
@@ -26,7 +26,7 @@ def network_of(scenario: Scenario, *, keep_rows: bool = False) -> Network:
     network = build_network(scenario, named)
     if empty and by_name:
         network = replace(network, left_out=ordered({*network.left_out, *empty}))
-    link_troubles(scenario.faults, network.names)
+    link_faults(scenario.faults, network.names)
     crashes(scenario.faults, network.names)
     for unmet, need, lack in (
         (

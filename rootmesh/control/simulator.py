@@ -6,9 +6,8 @@ import numpy as np
 
 from rootmesh.agents.block import Block, Position
 from rootmesh.agents.orders import Reply, Window
-from rootmesh.control.conductor import Conductor
+from rootmesh.control.conductor import Conductor, Snapshot, Watch
 from rootmesh.control.result import Result
-from rootmesh.control.snapshot import Snapshot, Watch
 from rootmesh.queries.base import Order
 
 

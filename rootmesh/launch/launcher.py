@@ -13,10 +13,9 @@ import cloudpickle
 import loky
 from msgspec import structs
 
-from rootmesh.control.conductor import share_out
+from rootmesh.control.conductor import Watch, share_out
 from rootmesh.control.preparation import network_of
 from rootmesh.control.result import Result
-from rootmesh.control.snapshot import Watch
 from rootmesh.coordinator.checkpoints import FILES, Checkpoints
 from rootmesh.coordinator.daemon import Hooks, new_run, serve, stored_run
 from rootmesh.coordinator.gathering import Rules
@@ -97,7 +96,7 @@ def _run(
     abandoned: threading.Event,
 ) -> Result:
     """Start the nodes and coordinate them. A node that dies is started again."""
-    ranks, key = checkpoints.charter.ranks, Key()
+    ranks, key = checkpoints.manifest.ranks, Key()
     piped = isinstance(scenario.problem, DataSettings) and scenario.problem.piped
     reserve_descriptors((1 + 2 * piped) * ranks, f"{ranks:,} node processes")
     pickled, spans = _pickled(scenario, piped), share_out(len(network.names), ranks)

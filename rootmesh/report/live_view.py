@@ -18,10 +18,10 @@ from msgspec import structs
 from rootmesh import catalogue
 from rootmesh.arrays import Floats, Ints, Record
 from rootmesh.control import trace
+from rootmesh.control.conductor import Snapshot
 from rootmesh.control.outcome import links_of
 from rootmesh.control.progress import Progress
 from rootmesh.control.review import Review
-from rootmesh.control.snapshot import Snapshot
 from rootmesh.data.networks.network import Network
 from rootmesh.report import placing
 from rootmesh.report.summary import run_title

@@ -6,7 +6,7 @@ from cases import PAPER_STEP, ROOT, THETA, simulate, uneven_loss, worst_error
 
 import rootmesh
 from rootmesh.agents import ledger
-from rootmesh.agents.faults import link_troubles
+from rootmesh.agents.faults import link_faults
 from rootmesh.topologies.faults import FaultInjector
 
 NETWORKS = ["ring", "gossip", "exponential"]
@@ -123,7 +123,7 @@ def test_losses_are_counted_exactly_through_a_crash(back, delay):
     result = rootmesh.simulate(scenario)
     senders, receivers, loss, _ = result.links
     injector = FaultInjector(
-        scenario.seed, 8, senders, receivers, link_troubles(scenario.faults, result.names), None
+        scenario.seed, 8, senders, receivers, link_faults(scenario.faults, result.names), None
     )
     lost = sum(injector.delays(slot) < 0 for slot in range(1, 101))
     sent = np.where((senders == 2) | (receivers == 2), 300 - (back or 200), 200)

@@ -8,7 +8,7 @@ from report import runs
 
 import rootmesh
 from rootmesh.cli import console
-from rootmesh.control.snapshot import Snapshot
+from rootmesh.control.conductor import Snapshot
 from rootmesh.live import serving
 
 

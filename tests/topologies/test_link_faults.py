@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from rootmesh.agents.faults import crashes, link_troubles
+from rootmesh.agents.faults import crashes, link_faults
 from rootmesh.errors import InputError
 from rootmesh.schema.scenario import Crash, Delay, Loss, Partition
 from rootmesh.topologies.faults import FaultInjector
@@ -75,7 +75,7 @@ def test_a_partition_cuts_both_ways_from_its_first_slot_to_its_last():
 def test_names_become_numbers(scenario):
     faulty = scenario(faults=[Crash(agents=[30], first=5), Loss(probability=1, senders=["30", 10])])
     (outage,) = crashes(faulty.faults, ["10", "20", "30"])
-    (loss,) = link_troubles(faulty.faults, ["10", "20", "30"])
+    (loss,) = link_faults(faulty.faults, ["10", "20", "30"])
     assert (outage.agents.tolist(), outage.first, outage.last) == ([2], 5, None)
     assert (loss.senders, loss.receivers) == ([0, 2], None)
 
@@ -91,7 +91,7 @@ def test_names_become_numbers(scenario):
     ],
 )
 def test_bad_faults_are_refused(scenario, fault, message):
-    resolve = crashes if isinstance(fault, Crash) else link_troubles
+    resolve = crashes if isinstance(fault, Crash) else link_faults
     with pytest.raises(InputError, match=message):
         resolve(scenario(faults=[fault]).faults, Numbered(4))
 

@@ -35,7 +35,7 @@ def execute(arguments: Namespace) -> int:
             checkpoints = stored_run(scenario, network, arguments.nodes, state)
         else:
             checkpoints = new_run(scenario, network, arguments.nodes or len(network.names), origin)
-        ranks = checkpoints.charter.ranks
+        ranks = checkpoints.manifest.ranks
         reserve_descriptors(ranks, f"a coordinator of {ranks:,} nodes")
 
         with Sockets(key) as sockets:
