@@ -102,7 +102,7 @@ def table(title, header, rows):
 
 def choice_of_default(cases):
     for label, rows, settings in cases:
-        moments = to_goal(rows, "moments", most=2_000, **settings)
+        moments = to_goal(rows, "moments", most=3_000, **settings)
         others = (to_goal(rows, name, **settings) for name in ("dt-dcl", "admm"))
         yield label, moments, link_weights(rows, **settings), *others
 

@@ -14,17 +14,26 @@ from rootmesh.control.result import Result
 from rootmesh.coordinator.actions import Show, WakeAt
 from rootmesh.coordinator.checkpoints import Checkpoints
 from rootmesh.coordinator.registry import Member, Registry
-from rootmesh.queries.base import Inquiry, Order
+from rootmesh.problems.base import Counts
+from rootmesh.queries.base import Inquiry, Order, Reduction
 from rootmesh.schema import limits
+from rootmesh.topologies.weights import Weights
 from rootmesh.transport import wire
 from rootmesh.transport.effects import Send
+from rootmesh.transport.masking import Aggregator, MaskedQuery
 from rootmesh.transport.messages import Command, Directory, Save
+from rootmesh.transport.secrets import partners
 
 _SAVE_EVERY, _SAVE_SHARE = 2.0, 0.03
 """Barriers are this many seconds apart, or more if they would take over this share of the time."""
 
 _Steps = Generator[Order[Any] | None, list[Reply], Result]
 """None stands for waiting until the next tick is due, or for a lost node."""
+_Asking = Generator[Order[Any], list[Reply], list[Reply]]
+
+
+def _once(order: Order[Any]) -> _Asking:
+    return (yield order)
 
 
 class Relay:
@@ -52,6 +61,10 @@ class Relay:
         self._order: Order[Any] | None = None
         self._answers: dict[int, Reply] = {}
         self._sources: dict[int, list[int]] = {}
+        self._linked: dict[int, dict[int, bytes]] = {}
+        """For each rank, the public keys of the ranks that it has links with in this epoch."""
+        self._contributors: list[int] = []
+        self._aggregator = Aggregator()
         self._tick_due, self._said_waiting = clock(), False
         # Nodes that stayed up through a restart may be anywhere in the first window.
         self._save_due = None if checkpoints.any else clock()
@@ -92,7 +105,9 @@ class Relay:
         while True:
             if isinstance(order, Window):
                 yield from self._before_window()
-            answers = yield order
+            answers = (
+                yield from self._total(order) if isinstance(order, Reduction) else _once(order)
+            )
             if isinstance(order, Window):
                 self._outbox.append(Show())
             try:
@@ -100,6 +115,22 @@ class Relay:
             except StopIteration as end:
                 result: Result = end.value
                 return result
+
+    def _total(self, query: Reduction[Any, Any]) -> _Asking:
+        """The reply that one block of all agents would give, from the nodes' masked answers."""
+        rounds, asked = self._aggregator.total(query), self._conductor.present_ranks
+        order, calls, unread = next(rounds), 0, 0
+        while True:
+            replies = yield order
+            calls += sum(reply.counts.calls for reply in replies)
+            unread += sum(reply.counts.unread for reply in replies)
+            if self._conductor.present_ranks != asked:
+                # The lost node's masks do not cancel. The conductor asks the rest anew.
+                return [Reply([], Counts(calls, unread))]
+            try:
+                order = rounds.send([reply.answer for reply in replies if reply.answer.shapes])
+            except StopIteration as end:
+                return [Reply(end.value, Counts(calls, unread))]
 
     def _before_window(self) -> Generator[Save | None, list[Reply], None]:
         conductor = self._conductor
@@ -135,18 +166,32 @@ class Relay:
         self.number += 1
         self.addressed = set(present)
         if isinstance(order, Rewire):
-            self.directory += 1
-            starts = np.array(self._registry.starts)
-            for rank in present:
-                part = order.for_span(self._registry.spans[rank])
-                senders = starts.searchsorted(part.weights.senders, side="right") - 1
-                self._sources[rank] = np.unique(senders).tolist()
-                self._send_directory(rank)
-                self.unanswered[rank] = self._command(part)
+            parts = {rank: order.for_span(self._registry.spans[rank]) for rank in present}
+            for rank, part in parts.items():
+                self._note_links(rank, part.weights)
+            self._renew_directory()
+            self.unanswered = {rank: self._command(part) for rank, part in parts.items()}
         else:
+            if isinstance(order, MaskedQuery) and not self.directory:
+                self._renew_directory()
             self.unanswered = dict.fromkeys(present, self._command(order))
         for rank, frame in self.unanswered.items():
             self._outbox.append(Send(frame, self._registry.holders[rank].identity))
+
+    def _note_links(self, rank: int, weights: Weights) -> None:
+        starts, holders = np.array(self._registry.starts), self._registry.holders
+        senders, receivers = (
+            np.unique(starts.searchsorted(ends, side="right") - 1).tolist()
+            for ends in (weights.senders, weights.receivers)
+        )
+        self._sources[rank] = senders
+        self._linked[rank] = {other: holders[other].hello.key for other in (*senders, *receivers)}
+
+    def _renew_directory(self) -> None:
+        self.directory += 1
+        self._contributors = self._conductor.contributors
+        for rank in self._conductor.present_ranks:
+            self._send_directory(rank)
 
     def _command(self, order: Order[Any]) -> bytes:
         term = self._registry.term
@@ -159,7 +204,10 @@ class Relay:
             for source in self._sources.get(rank, ())
             if source != rank and source in self.addressed
         ]
-        self._outbox.send(Directory(term, self.directory, peers), holders[rank].identity)
+        masking = partners(self._contributors, rank)
+        keys = self._linked.get(rank, {}) | {other: holders[other].hello.key for other in masking}
+        directory = Directory(term, self.directory, peers, masking, list(keys.items()))
+        self._outbox.send(directory, holders[rank].identity)
 
     def repeat(self, member: Member) -> None:
         """Send again what a node may have missed."""
@@ -186,9 +234,7 @@ class Relay:
         if rank in self.addressed:
             # Its neighbours may still hear its heartbeats, and must be told not to wait for it.
             self.addressed.remove(rank)
-            self.directory += 1
-            for other in conductor.present_ranks:
-                self._send_directory(other)
+            self._renew_directory()
         return True
 
     def proceed(self) -> Result | None:

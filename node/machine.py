@@ -9,9 +9,10 @@ import traceback
 from collections.abc import Iterable
 
 from rootmesh.agents.block import Block, Position
-from rootmesh.errors import InputError, RunError
+from rootmesh.errors import InputError, RunError, TableError
 from rootmesh.node.actions import Redial
 from rootmesh.node.exchange import Exchange, Tally
+from rootmesh.node.masks import Masker
 from rootmesh.node.memory import GENERATIONS, SavedState
 from rootmesh.node.options import FIRST_WAIT, RETURN_WAIT, Options
 from rootmesh.node.worker import Worker
@@ -21,6 +22,7 @@ from rootmesh.topologies.names import Numbered, a_few
 from rootmesh.transport import addresses, messages, wire
 from rootmesh.transport.effects import Action, Exit, Outbox, Send, Store
 from rootmesh.transport.messages import DaemonError, Goodbye
+from rootmesh.transport.secrets import Secrets
 from rootmesh.transport.software import software_of
 from rootmesh.transport.timing import Silence, Timing
 
@@ -40,7 +42,8 @@ class Node:
         self.timing = Timing(scenario.deadline, options.launched)
         self.outbox = Outbox()
         self._silence = Silence(self.timing)
-        self._tally = Tally()
+        self._tally, self._secrets = Tally(), Secrets()
+        self._logged: set[str] = set()
         self._worker: Worker | None = None
         self._to_load: messages.Welcome | None = None
         self._term = 0
@@ -60,8 +63,13 @@ class Node:
             versions = f"speaks {error}, and this node version {wire.VERSION}"
             self._exit(InputError(f"The coordinator {versions}. Install one release on both."))
             return
-        except ValueError:
+        except ValueError as error:
             self._tally.dropped += 1
+            cause: BaseException | None = error
+            while cause and not isinstance(cause, messages.UnreadableOrderError):
+                cause = cause.__cause__
+            if cause:
+                self.fail(RunError(f"A node cannot read the coordinator's order: {cause}."))
             return
         self._silence.hear()
         self._said_waiting = False
@@ -96,7 +104,7 @@ class Node:
             self._next_heartbeat = now + _TIMER_SLACK * timing.interval
             self.outbox += self.heartbeats(0.0)
             if self._error is not None:
-                self.outbox.send(Goodbye.reporting(self._error))
+                self._report(self._error)
         if worker is not None:
             worker.exchange.check_silence(worker.in_window)
             if worker.exchange.run_finished:
@@ -128,6 +136,10 @@ class Node:
             if self._to_load is not None:
                 self._load(self._to_load)
             elif self._worker is not None and (reply := self._worker.work()) is not None:
+                for line in self._worker.block.take_log():
+                    if line not in self._logged:
+                        self._logged.add(line)
+                        self.outbox.say(line)
                 tally = self._tally
                 answer = messages.Answer(
                     self._term, self._number, reply, tally.missed, tally.dropped
@@ -139,14 +151,23 @@ class Node:
             self.fail(error)
         except MemoryError:
             self.fail(RunError("A node ran out of memory."))
-        except Exception:
-            self.fail(RunError(f"Internal error in a node:\n{traceback.format_exc()}"))
+        except Exception as error:
+            trace = traceback.format_exc()
+            if not self._options.launched:  # Only the message could hold data.
+                self.outbox.say(trace)
+                trace = "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
+            self.fail(RunError(f"Internal error in a node:\n{trace}"))
 
     def fail(self, error: DaemonError) -> None:
         """Stop working, and exit with this error once the coordinator knows of it."""
         if self._error is None:
             self._error, self._failed_at = error, self.timing.listened
-            self.outbox.send(Goodbye.reporting(error))
+            self._report(error)
+
+    def _report(self, error: DaemonError) -> None:
+        if isinstance(error, TableError) and not self._options.launched:
+            error = error.without_cells()
+        self.outbox.send(Goodbye.reporting(error))
 
     def leave(self) -> None:
         """Go at the user's wish. If the whole run is being stopped, stay for its last barrier."""
@@ -215,6 +236,7 @@ class Node:
             rank=worker.rank if worker else None,
             position=worker.block.position if worker else Position(),
             saved=self._saved.positions(worker.run, worker.rank) if worker else [],
+            key=self._secrets.public,
         )
         self.outbox.send(hello)
 
@@ -235,12 +257,18 @@ class Node:
         self._software = software_of(self._scenario)  # The files may have changed during the wait.
         names = Numbered(welcome.names) if isinstance(welcome.names, int) else welcome.names
         run, rank, spans = welcome.run, welcome.rank, welcome.spans()
-        block = Block(self._scenario, names, spans, rank, self._options.data)
+
+        def shared(other: int, label: str, size: int) -> bytes:
+            return self._secrets.stream(other, f"{run.hex()} {label}", size)
+
+        secrets = None if self._options.launched else shared
+        block = Block(self._scenario, names, spans, rank, self._options.data, secrets)
         own = names[spans[rank].start : spans[rank].stop]
         hosted = f"agent{'s' * (len(own) > 1)} {a_few(own)}"
         self._saved.read_blocks(hosted)
         exchange = Exchange(run, rank, block, self.timing, self._tally, self.outbox)
-        self._worker = Worker(run, rank, block, exchange, self._saved, self.outbox)
+        masker = Masker(self._secrets, rank)
+        self._worker = Worker(run, rank, block, exchange, masker, self._saved, self.outbox)
         self.outbox.append(self._saved.remember(own[0]))
         self.outbox.say(f"Hosting {hosted}.")
         self._say_hello(at_once=True)
@@ -250,10 +278,12 @@ class Node:
             return
         try:
             peers = {rank: addresses.parse(text, "A peer") for rank, text in directory.peers}
-        except InputError:
+            self._secrets.meet(dict(directory.keys))
+        except (InputError, RunError):
             self._tally.dropped += 1
             return
         self._directory = directory.version
+        self._worker.masker.partners = directory.partners
         self._worker.exchange.set_peers(peers)
 
     def _on_command(self, command: messages.Command) -> None:
@@ -263,7 +293,7 @@ class Node:
             self.outbox.append(Send(self._answer))
         elif command.number > self._number:
             self._number = command.number
-            self._worker.take(command.order)
+            self._worker.take(command.order, f"command {command.term} {command.number}")
 
     def _on_goodbye(self, goodbye: Goodbye) -> None:
         if self._over:

@@ -5,11 +5,14 @@ from typing import Any
 
 from rootmesh.agents.block import Block
 from rootmesh.agents.orders import Reply, Rewire, Window
+from rootmesh.errors import RunError
 from rootmesh.node import memory
 from rootmesh.node.exchange import Exchange
+from rootmesh.node.masks import Masker
 from rootmesh.problems.base import Counts
-from rootmesh.queries.base import Order
+from rootmesh.queries.base import Order, Reduction
 from rootmesh.transport.effects import Outbox
+from rootmesh.transport.masking import MaskedQuery
 from rootmesh.transport.messages import Save
 
 
@@ -19,14 +22,16 @@ class Worker:
     rank: int
     block: Block
     exchange: Exchange
+    masker: Masker
     _saved: memory.SavedState
     _outbox: Outbox
     _order: Order[Any] | None = None
+    _label: str = ""
     in_window: bool = False
 
-    def take(self, order: Order[Any] | None) -> None:
+    def take(self, order: Order[Any] | None, label: str = "") -> None:
         """Replace the order. A window that is set aside goes on if it is given again."""
-        self._order, self.in_window = order, False
+        self._order, self._label, self.in_window = order, label, False
 
     @property
     def ready(self) -> bool:
@@ -67,6 +72,10 @@ class Worker:
                 where = (order.generation, self.run, self.rank, block.position)
                 self._outbox.append(memory.store_block(*where, state))
             return Reply(None, Counts())
+        if isinstance(order, MaskedQuery):
+            return self.masker.answer(block, order, self._label)
+        if isinstance(order, Reduction):
+            raise RunError("The coordinator asked for a sum without masks.")
         if not isinstance(order, Rewire):
             return block.obey(order)
         if saved := self._saved.take(self.run, self.rank, order.epoch, order.slot):

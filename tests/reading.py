@@ -1,9 +1,15 @@
 """A table's numbers as a run would take them, with NaN for gaps."""
 
+from types import SimpleNamespace
+
+import numpy as np
+
 from rootmesh.data.local_rows import find_agents, load_rows
+from rootmesh.data.statistics import Describe, pool
 from rootmesh.data.tables.choice import used_columns
 from rootmesh.data.tables.stacking import refuse_sums
 from rootmesh.data.tables.tables import read_table
+from rootmesh.queries.base import ask
 from rootmesh.schema.scenario import DataSettings
 
 
@@ -23,3 +29,23 @@ def agent_names(scenario):
 
 def rows_for(scenario, *block):
     return load_rows(scenario.problem, scenario.folder, scenario.seed, *block)
+
+
+def pooled(blocks, names):
+    """The statistics of these blocks' rows."""
+    held = [
+        SimpleNamespace(rows=rows, present=np.arange(len(rows.rows)), confidential=False)
+        for rows in blocks
+    ]
+
+    def survey():
+        return (yield from pool((yield from ask(Describe())), names))
+
+    inquiry, answers = survey(), None
+    with np.errstate(all="ignore"):
+        while True:
+            try:
+                query = inquiry.send(answers)
+            except StopIteration as end:
+                return end.value
+            answers = [query.answer(local) for local in held]

@@ -23,6 +23,7 @@ from msgspec import Struct
 from rootmesh import catalogue
 from rootmesh.agents.faults import link_faults
 from rootmesh.agents.link_log import PICTURED_AGENTS, LinkLog
+from rootmesh.agents.link_masks import SharedRandom, masked
 from rootmesh.agents.lossy_mixing import LossyMixer
 from rootmesh.agents.mixing import Mixer, PlainMixer
 from rootmesh.agents.orders import (
@@ -42,7 +43,6 @@ from rootmesh.algorithms.base import Slot
 from rootmesh.arrays import Record
 from rootmesh.problems.base import Facts, Run
 from rootmesh.queries.base import Order, Query
-from rootmesh.queries.summing import partial_sum
 from rootmesh.schema.limits import SLOTS_WITHOUT_READING
 from rootmesh.schema.scenario import Scenario
 from rootmesh.topologies.faults import FaultInjector
@@ -66,11 +66,15 @@ class Block:
         ranks: list[range],
         rank: int,
         own_data: str | None = None,
+        secrets: SharedRandom | None = None,
     ) -> None:
-        self._ranks, self._rank = ranks, rank
-        run, local_type = Run.of(scenario, names), catalogue.problem_class(scenario.kind).local_type
+        """Only a node that may be on a machine of its own has `secrets`."""
+        self._ranks, self._rank, self._masks_from = ranks, rank, secrets or scenario.seed
+        run = Run.of(scenario, names, confidential=secrets is not None)
+        local_type = catalogue.problem_class(scenario.kind).local_type
         self._problem = local_type(scenario.problem, run, ranks[rank], own_data)
-        self._algorithm = partial(catalogue.algorithm_class, scenario)
+        # Importing it also makes its queries known.
+        self._algorithm = catalogue.algorithm_class(scenario)
         # Once a buffer this large has been freed, glibc keeps smaller ones for reuse. Otherwise it
         # returns each slot's arrays to the system, and page faults double a large block's time.
         np.empty(_KEPT_BYTES, np.uint8)
@@ -79,6 +83,8 @@ class Block:
         self._agents: Agents
         self._mixer: Mixer
         self._window: Window | None = None
+        self._beginning: Rewire | None = None
+        """The order for an epoch that has had no slot yet."""
         self._saved: Record | None = None
         self._diverged_in: int | None = None
         self._current: Slot
@@ -91,6 +97,11 @@ class Block:
         if self._saved is not None:
             return Position(self._saved["epoch"], self._saved["slot"])
         return Position(self._epoch, self._slot)
+
+    def take_log(self) -> list[str]:
+        """Sentences for the node's own log, which must not leave the node."""
+        lines, self._problem.log = self._problem.log, []
+        return lines
 
     def obey(self, order: Order[Any]) -> Reply:
         """Carry out an order that needs no neighbour."""
@@ -113,6 +124,7 @@ class Block:
         if not window.first - 1 <= self._slot <= window.last:
             raise ValueError(f"slot {self._slot} does not lead into a tick from {window.first}")
         self._window, self._last_granted = window, window.last
+        self._beginning = None
         self._problem.steer(window.steering)
 
     @property
@@ -192,7 +204,9 @@ class Block:
     def _prepare(self, facts: Facts) -> int:
         self._problem.prepare(facts)
         if not hasattr(self, "_agents"):
-            self._agents = Agents(self._problem, self._algorithm())
+            self._agents = Agents(self._problem, self._algorithm)
+        if self._beginning is not None and self._algorithm.starts_from_facts:
+            self._agents.restart(self._beginning)
         return int(self._agents.message().shape[1])
 
     def _rewire(self, order: Rewire) -> None:
@@ -202,7 +216,9 @@ class Block:
         if saved is not None:
             self._agents.restore(saved["agents"])
         resuming = saved is not None and saved["epoch"] == order.epoch
+        self._beginning = None if resuming else order
         if not resuming:
+            self._problem.masked = partial(masked, order, self._ranks, self._rank, self._masks_from)
             self._agents.restart(order)
         self._mixer = self._mixer_for(order)
         self._epoch, self._slot, self._last_granted = order.epoch, order.slot, 0
@@ -235,13 +251,9 @@ class Block:
 
     def _summary(self, order: Summarize) -> Summary:
         problem = self._problem
-        levels, gaps = self._agents.levels[problem.present], problem.gap_lengths()
+        gaps = problem.gap_lengths()
         silent, small = gaps >= SLOTS_WITHOUT_READING, self._ranks[-1].stop <= PICTURED_AGENTS
         return Summary(
-            present=len(levels),
-            total=partial_sum(problem.estimates()),
-            level=int(levels.max(initial=0)),
-            lowest_level=int(levels.min(initial=np.iinfo(np.int64).max)),
             silent=problem.span.start + np.flatnonzero(silent),
             gap=int(gaps[~silent].max(initial=0)),
             links=self._mixer.link_report(self._slot, order.patience, order.retired, small),

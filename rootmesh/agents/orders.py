@@ -51,14 +51,8 @@ class Rewire(Order[None], frozen=True):
 
 
 class Summary(Struct, frozen=True):
-    """Where a block's present agents stand."""
+    """How a block's sensors and links are doing."""
 
-    present: int
-    total: Floats
-    """Of their estimates, as a partial sum."""
-    level: int
-    lowest_level: int
-    """These two are the highest and lowest of their levels (see mixing.py)."""
     silent: Ints
     """The agents, present or not, that have long been without a reading."""
     gap: int

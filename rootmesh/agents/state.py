@@ -21,6 +21,7 @@ class Agents:
     def __init__(self, problem: LocalProblem[Any, Any], algorithm: type[Algorithm]) -> None:
         run, span = problem.run, problem.span
         self._problem, problem.estimates = problem, self._present_estimates
+        problem.levels = lambda: self.levels[problem.present]
         reset = starting.reset_point(run.algorithm, problem.facts)
         self._algorithm = algorithm(problem, reset)
         start = starting.start_points(run.algorithm, problem.facts, len(run.names))

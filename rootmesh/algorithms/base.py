@@ -94,6 +94,8 @@ class Algorithm(ABC):
     forgets: ClassVar[bool] = False
     """Whether a few wrongly mixed slots fade by themselves. If so, links keep no accounts until
     one has failed."""
+    starts_from_facts: ClassVar[bool] = False
+    """Whether `start` uses facts that are refreshed once an epoch has begun."""
     observes_ahead: ClassVar[bool] = False
     """Whether `update` observes at `state["x"]`. If so, a node does that while messages travel."""
 
@@ -106,15 +108,22 @@ class Algorithm(ABC):
     def solves(cls, kind: str) -> bool:
         return True
 
-    @classmethod  # noqa: B027
-    def reserve(cls, problem: Any, schedule: Schedule) -> None:
-        """Tell the problem what memory the algorithm adds, so that its survey can refuse early."""
-
     @classmethod
     def survey(cls, facts: Any, run: Run, schedule: Schedule) -> Inquiry[Any]:
         """Add the algorithm's own settings to the problem's facts, or refuse the problem."""
         yield from ()
         return facts
+
+    @classmethod
+    def refresh(cls, facts: Any, run: Run) -> Inquiry[Any]:
+        """The facts for an epoch that has just begun, or `facts` itself."""
+        yield from ()
+        return facts
+
+    @classmethod
+    def can_resume(cls, facts: Any) -> bool:
+        """Whether the state that goes with a checkpoint's facts still serves."""
+        return True
 
     @classmethod
     def notes(cls, facts: Any, run: Run) -> list[str]:

@@ -13,14 +13,11 @@ from rootmesh.errors import InputError
 from rootmesh.problems.base import Facts, Run
 from rootmesh.problems.regression.local import LocalRegression, times
 from rootmesh.problems.regression.settings import Method, RegressionFacts
-from rootmesh.problems.regression.totals import Eigenvalues, ask_sums
+from rootmesh.problems.regression.totals import Curvatures, Singular, ask_sums
 from rootmesh.queries.base import Inquiry, ask
 from rootmesh.topologies.mixing import measure_mixing
 from rootmesh.topologies.names import a_few
 from rootmesh.topologies.schedule import Schedule
-
-_SINGULAR = 1e-12
-"""An eigenvalue below this share of the greatest leaves an inverse only a few correct digits."""
 
 Choice = Inquiry[Method]
 
@@ -33,16 +30,17 @@ class Survey(NamedTuple):
     schedule: Schedule
 
     def curvatures(self, algorithm: str) -> Inquiry[tuple[float, float]]:
-        """The least and greatest eigenvalues of any A_i. A singular A_i is refused."""
-        ends = np.concatenate((yield from ask(Eigenvalues(self.facts.basis))))
-        least, greatest = ends.T + self.facts.ridge / len(self.run.names)
-        if len(singular := np.flatnonzero(least <= _SINGULAR * greatest)):
+        """Bounds on the eigenvalues of every A_i. A singular A_i is refused."""
+        agents = self.facts.basis, self.facts.ridge / len(self.run.names)
+        greatest, inverse, any_singular = yield from ask(Curvatures(*agents))
+        if any_singular:
+            singular = np.concatenate((yield from ask(Singular(*agents))))
             raise InputError(
                 f"{algorithm} needs each agent to have a fit of its own, but the rows of "
                 f"{a_few(self.run.names, singular)} are too few or too alike: A_i is singular. "
                 "Use moments, the default, or raise `ridge`."
             )
-        return float(least.min()), float(greatest.max())
+        return float(1 / inverse), float(greatest)
 
     def mean_curvature(self) -> Inquiry[float]:
         """The geometric mean of the mean A_i's extreme eigenvalues: near ADMM's best penalty."""

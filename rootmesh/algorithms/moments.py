@@ -1,65 +1,70 @@
-"""Averaging the agents' normal equations: the default for regression."""
-
-import math
+"""Averaging the right-hand sides of the agents' normal equations: the default for regression."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from rootmesh.algorithms.base import Slot, State
 from rootmesh.algorithms.learner import Choice, Learner, Survey
 from rootmesh.arrays import Floats
-from rootmesh.problems.regression.local import LocalRegression
-from rootmesh.problems.regression.problem import RegressionProblem
-from rootmesh.problems.regression.settings import Method
-from rootmesh.problems.regression.solving import solve_ridge, whitening
-from rootmesh.problems.regression.totals import ask_sums
-from rootmesh.topologies.schedule import Schedule
+from rootmesh.problems.base import Run
+from rootmesh.problems.regression.local import LocalRegression, times
+from rootmesh.problems.regression.settings import Method, RegressionFacts
+from rootmesh.problems.regression.solving import inverse_root, whitening
+from rootmesh.problems.regression.totals import ask_totals
+from rootmesh.queries.base import Greatest, Inquiry, ask
+from rootmesh.queries.estimates import Totals
 
-_WHITENING_ROWS = 50_000
-"""A rough whitening will do, so it is found from about this many rows."""
+_MASK_RATIO = 1.25e4
+"""A link's mask reaches this many times the largest number in any c_i. An agent has at least two,
+so their sum has 1e4 times that as its deviation. Larger masks would cost digits of the answer."""
+
+
+class _Largest(Greatest[LocalRegression, Floats], frozen=True):
+    """Of the numbers in any c_i."""
+
+    whitening: Floats
+
+    def terms(self, local: LocalRegression) -> Floats:
+        return np.asarray(
+            np.abs(times(self.whitening[None], local.cross[local.present])).max(axis=1)
+        )
 
 
 class Moments(Learner):
-    """(G_i, c_i) ← Σ_j w_ij (G_j, c_j) from (H_iᵀH_i, b_i), and W_i = (G_i + σ I)⁻¹ c_i.
+    """c_i ← Σ_j w_ij c_j from Tᵀb_i plus masks, and W_i = n T c_i among n agents.
 
-    Both tend to the network's means, at a pace that the network sets and the data does not. G_i
-    is symmetric, so only its triangle is sent.
-
-    All agents use the features H_i T, for a common T that makes them roughly uncorrelated. That
-    leaves W as it is, and keeps a small ridge from magnifying the rounding of every slot.
+    T Tᵀ is the inverse of the present agents' Σ A_i. The masks cancel, so every c_i tends to the
+    network's mean, at a pace that the network sets and the data does not. Splitting the inverse in
+    two keeps a small ridge from magnifying the rounding of every slot.
     """
 
     if_stalled = "Rounding limits this fit. Raise `ridge` or the tolerance."
-
-    def __init__(self, problem: LocalRegression, reset: Floats) -> None:
-        super().__init__(problem, reset)
-        assert self.settings.whitening is not None
-        self._whitening = self.settings.whitening
-        self._penalty = self._whitening.T @ self._whitening
-        self._triangle = np.triu_indices(len(self._whitening))
-        places = np.zeros(self._whitening.shape, np.int64)
-        places[self._triangle] = np.arange(len(self._triangle[0]))
-        self._places = np.maximum(places, places.T)
-
-    @classmethod
-    def reserve(cls, problem: RegressionProblem, schedule: Schedule) -> None:
-        problem.gram_links = len(schedule.weights.senders) // 2
+    starts_from_facts = True
 
     @classmethod
     def choose(cls, survey: Survey) -> Choice:
-        facts, basis = survey.facts, survey.facts.basis
-        factor = np.eye(basis.size)  # Without a ridge, the features are decorrelated already.
-        if facts.ridge:
-            thinning = math.ceil(facts.rows / _WHITENING_ROWS)
-            sums = yield from ask_sums(basis, facts.rows, thinning)
-            factor = whitening(sums.gram * thinning + facts.ridge * factor)
-        return Method(whitening=factor)
+        yield from ()
+        return Method()
+
+    @classmethod
+    def refresh(cls, facts: RegressionFacts, run: Run) -> Inquiry[RegressionFacts]:
+        present = int((yield from ask(Totals(None, np.zeros(1, np.int64)))).levels[0])
+        gram, ridge = (yield from ask_totals()).gram, facts.ridge * (present / len(run.names))
+        factor = whitening(gram + ridge * np.eye(len(gram))) if ridge else inverse_root(gram)
+        mask = _MASK_RATIO * float((yield from ask(_Largest(factor))))
+        return replace(facts, method=Method(whitening=factor, mask=mask, present=present))
+
+    @classmethod
+    def can_resume(cls, facts: RegressionFacts) -> bool:
+        """Not if the agents also averaged their Gram matrices, as they did without masks."""
+        return facts.method.whitening is None or facts.method.present > 0
 
     def start(self, x: Floats) -> State:
-        whitening, rows = self._whitening, []
-        for gram, cross in zip(self.local.gram, self.local.cross, strict=True):
-            triangle = (whitening.T @ gram @ whitening)[self._triangle]
-            rows.append(np.append(triangle, cross.reshape(-1, len(gram)) @ whitening))
-        return {"moments": np.array(rows)}
+        method = self.local.facts.method
+        if method.whitening is None or not method.present:
+            return {"moments": np.zeros_like(x)}
+        own = times(method.whitening[None], self.local.cross)
+        return {"moments": self.local.masked(own, method.mask)}
 
     def message(self, state: State) -> Floats:
         return state["moments"]
@@ -68,10 +73,7 @@ class Moments(Learner):
         return {"moments": mixed}
 
     def estimate(self, state: State) -> Floats:
-        estimates = np.empty_like(self.local.cross)
-        for estimate, moments in zip(estimates, state["moments"], strict=True):
-            gram, cross = moments[self._places], moments[-len(estimate) :]
-            cross = cross.reshape(-1, len(gram)).T
-            weights = solve_ridge(gram, cross, self.local.ridge_share, self._penalty)
-            estimate[:] = (self._whitening @ weights).T.ravel()
-        return estimates
+        method, means = self.local.facts.method, state["moments"]
+        if method.whitening is None or means.shape != self.local.cross.shape:  # See `can_resume`.
+            return np.zeros_like(self.local.cross)
+        return method.present * times(method.whitening.T[None], means)

@@ -102,6 +102,14 @@ class Conductor:
         self._links_by_phase = no_agents()
         self._purpose = "check"
 
+    @property
+    def contributors(self) -> list[int]:
+        """The ranks that have a present agent, and so a part in every sum."""
+        starts = np.array([span.start for span in self.ranks])
+        hosts = starts.searchsorted(self.progress.membership.in_force.absent, "right") - 1
+        absent = np.bincount(hosts, minlength=len(starts))
+        return [rank for rank in self.present_ranks if absent[rank] < len(self.ranks[rank])]
+
     def lose(self, rank: int) -> None:
         """Go on without a block. After the survey only, and while another block remains."""
         self._newcomers.discard(rank)
@@ -133,7 +141,9 @@ class Conductor:
         self._newcomers = {
             rank
             for rank, position in positions.items()
-            if rank in membership.lost_ranks or not progress.continued_by(position)
+            if rank in membership.lost_ranks
+            or not progress.continued_by(position)
+            or not self._algorithm.can_resume(progress.facts)
         }
         self.avoid_epoch(max(position.epoch for position in positions.values()))
         return (yield from self.go_on())
@@ -200,7 +210,6 @@ class Conductor:
             return finding
 
     def _survey(self) -> Inquiry[Facts]:
-        self._algorithm.reserve(self._problem, self.network.schedule)
         found = yield from self._problem.survey()
         facts: Facts = yield from self._algorithm.survey(found, self._run, self.network.schedule)
         agents, dimension = len(self.network.names), facts.dimension
@@ -246,12 +255,12 @@ class Conductor:
         spans = (self.ranks[rank] for rank in newcomers)
         yield rewiring.rewire_order(progress, schedule, weights, back, spans)
         self._newcomers -= newcomers
-        if progress.slot or len(wanted.absent):
-            yield from self._refresh()
+        yield from self._refresh()
         self._briefed = True
 
     def _refresh(self) -> Inquiry[None]:
         facts = yield from self._problem.refresh(self.progress.facts)
+        facts = yield from self._algorithm.refresh(facts, self._run)
         if facts is not self.progress.facts:
             self.progress.facts = facts
             yield facts

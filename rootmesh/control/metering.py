@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, structs
 
-from rootmesh.agents.orders import Rewire, Summarize, Summary, Window
-from rootmesh.queries.base import Order
-from rootmesh.queries.estimates import Spread
+from rootmesh.agents.orders import Rewire, Summarize, Window
+from rootmesh.queries.base import Greatest, Order, Reduction
+
+_SUMMARY = 24
+"""Without its counts for each link, which are only for pictures."""
+_FLOAT, _INTEGER, _FLAGS, _BOUND = 24, 8, 136, 400
+"""The usual sizes in masked answers. See transport/masking.py."""
 
 
 def exchanged(order: Order[Any], answers: list[Any], present: int, paced: bool) -> int:
@@ -24,19 +28,20 @@ def exchanged(order: Order[Any], answers: list[Any], present: int, paced: bool) 
             # Without a period, the number of windows between two reviews depends on timing.
             if order.then is not None or paced:
                 each += size((steering.gain, steering.directions))
-            summary = answers[0].summary
-            return present * (each + (_review(summary) if summary else 0))
+            return present * (each + _SUMMARY * (order.then is not None))
         case Summarize():
-            return present * _review(answers[0])
-        case Spread():  # The mean of a node with one agent already tells.
-            return 0
+            return present * _SUMMARY
+        case Reduction():
+            parts: list[np.ndarray] = next(filter(None, answers), [])
+            return present * (size(order) + _masked(parts, isinstance(order, Greatest)))
     back = size(answers) if order.lists_agents else present * max(map(size, answers))
     return present * size(order) + back
 
 
-def _review(summary: Summary) -> int:
-    """Its counts for each link are left out, as they are only for pictures."""
-    return size(summary.total) + 8 * len(summary.__struct_fields__)
+def _masked(parts: list[np.ndarray], bounds: bool) -> int:
+    if bounds:
+        return _BOUND * sum(part[0].size for part in parts)
+    return _FLAGS + sum(p[0].size * (_FLOAT if p.dtype.kind == "f" else _INTEGER) for p in parts)
 
 
 def size(value: object) -> int:

@@ -1,17 +1,12 @@
 """Reviewing the agents in as few round trips as can be."""
 
-import math
 from collections.abc import Callable
-
-import numpy as np
 
 from rootmesh.agents.orders import Summarize, Summary
 from rootmesh.control.pace import GivenSteps
 from rootmesh.control.progress import Progress
-from rootmesh.control.review import Review
-from rootmesh.queries import summing
-from rootmesh.queries.base import Inquiry, ask, give
-from rootmesh.queries.estimates import Spread, squares
+from rootmesh.control.review import Review, take_review
+from rootmesh.queries.base import Inquiry, give
 
 
 class Monitor:
@@ -40,24 +35,13 @@ class Monitor:
                 summaries = [self._summaries[rank] for rank in ranks]
             else:
                 summaries = yield from give(self.question)
-            self.latest = yield from _review_of(summaries)
+            progress = self._progress
+            self.latest = yield from take_review(summaries, progress.centre, progress.pace.level)
             self._looked_at = self._now
-            self._progress.seconds += self._clock() - began
-            self._progress.note(self._given, self.latest, ranks)
+            progress.seconds += self._clock() - began
+            progress.note(self._given, self.latest)
         return self.latest
 
     @property
     def _now(self) -> tuple[int, int]:
         return self._progress.slot, self._progress.membership.epoch
-
-
-def _review_of(summaries: list[Summary]) -> Inquiry[Review]:
-    present = sum(summary.present for summary in summaries)
-    sums = [summary.total for summary in summaries if summary.present]
-    centre = summing.total(sums) / present
-    if len(sums) == present:  # Each sum is one agent's estimate, so there is no need to ask.
-        each = squares(np.sum(sums, axis=1) - centre)
-        greatest, total = math.sqrt(each.max()), float(each.sum())
-    else:
-        greatest, total = yield from ask(Spread(centre))
-    return Review(summaries, present, centre, greatest, math.sqrt(total / present))

@@ -6,7 +6,7 @@ import numpy as np
 
 from rootmesh.agents.link_log import PICTURED_AGENTS
 from rootmesh.agents.orders import FinalState
-from rootmesh.arrays import Floats
+from rootmesh.arrays import Floats, Ints
 from rootmesh.control import trace
 from rootmesh.control.progress import Progress
 from rootmesh.control.result import Links, Result
@@ -15,6 +15,7 @@ from rootmesh.control.verdict import Verdict
 from rootmesh.data.networks.network import Network
 from rootmesh.problems.base import Conclusion
 from rootmesh.problems.tolerance import ERRORS, Assessment
+from rootmesh.queries.estimates import squares
 from rootmesh.scenarios.in_force import in_force
 from rootmesh.schema.limits import SLOTS_WITHOUT_READING
 from rootmesh.schema.scenario import Scenario
@@ -48,7 +49,7 @@ def conclude(
         if rank in blocks:
             estimates[rows], truncations[rows] = blocks[rank].estimates, blocks[rank].levels
         else:
-            estimates[rows] = progress.rank_means.get(str(rank), np.nan)
+            estimates[rows] = review.centre if review else np.nan
             truncations[rows] = progress.pace.level
     estimates *= signs
     estimate = review.centre * signs if review else np.full(dimension, np.nan)
@@ -78,9 +79,9 @@ def conclude(
         slots=progress.slot,
         seconds=progress.seconds,
         estimate=estimate,
-        disagreement=review.disagreement if review else np.nan,
+        disagreement=_farthest(estimates, absent, estimate),
         solution=solution,
-        error=verdict.error,
+        error=None if solution is None else _farthest(estimates, absent, solution),
         uncertainty=found.uncertainty if found else None,
         within=found.tolerance.by_coordinate(dimension) if found and found.tolerance else None,
         error_bars=_error_bars(found, review) if verdict.excess <= _BARS_UP_TO else None,
@@ -111,6 +112,11 @@ def conclude(
         positions=network.positions,
         model=conclusion.model,
     )
+
+
+@np.errstate(all="ignore")
+def _farthest(estimates: Floats, absent: Ints, point: Floats) -> float:
+    return float(np.sqrt(squares(np.delete(estimates, absent, axis=0) - point).max()))
 
 
 def _error_bars(found: Assessment | None, review: Review | None) -> Floats | None:

@@ -13,7 +13,6 @@ from rootmesh.control.pace import GivenSteps, Pace
 from rootmesh.control.review import Review
 
 _MOST_EVENTS = 500
-_MOST_KEPT_FLOATS = 1_000_000
 
 
 class Event(Struct, frozen=True):
@@ -61,8 +60,6 @@ class Progress(Struct):
     facts: Any = None
     """The problem's `Facts`. A checkpoint gives back a dict, which the conductor converts."""
     centre: Floats | None = None
-    rank_means: dict[str, Floats] = field(default_factory=dict, name="seat_means")
-    """What stands for the estimates of a block that is gone at the end."""
     membership: Membership = field(default_factory=Membership)
     pace: Pace = field(default_factory=Pace)
     traffic: Traffic = field(default_factory=Traffic)
@@ -76,13 +73,9 @@ class Progress(Struct):
             position.epoch == self.membership.epoch and self.slot <= position.slot <= self.granted
         )
 
-    def note(self, given: GivenSteps, review: Review, ranks: list[int]) -> None:
+    def note(self, given: GivenSteps, review: Review) -> None:
         """Keep what a review saw. This changes nothing that the agents do next."""
         self.traffic.note(review.links)
-        if len(review.centre) * len(ranks) <= _MOST_KEPT_FLOATS:
-            for rank, summary in zip(ranks, review.summaries, strict=True):
-                if summary.present:
-                    self.rank_means[str(rank)] = summary.total.sum(axis=0) / summary.present
         figures = {
             "slot": self.slot,
             "disagreement": review.disagreement,

@@ -1,5 +1,6 @@
 """Where the agents stand, from sums that the blocks report."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,13 @@ import numpy as np
 from rootmesh.agents.link_log import LinkReport
 from rootmesh.agents.orders import Summary
 from rootmesh.arrays import Floats, Ints, norm
+from rootmesh.queries.base import Inquiry, ask
+from rootmesh.queries.estimates import Farthest, Totals, squares
+
+_LEVELS_TRIED = 4
+"""Truncation numbers seldom rise further between two reviews."""
+_CANCELLED = 1e-6
+"""A variance below this share of the mean square has lost too many digits."""
 
 
 @dataclass(frozen=True)
@@ -15,17 +23,12 @@ class Review:
     present: int
     centre: Floats
     disagreement: float
-    """The greatest distance from the centre."""
+    """A bound on the greatest distance from the centre."""
     spread: float
     """The root mean square distance from it."""
-
-    @property
-    def level(self) -> int:
-        return max(summary.level for summary in self.summaries)
-
-    @property
-    def levels_agree(self) -> bool:
-        return min(summary.lowest_level for summary in self.summaries) == self.level
+    level: int
+    """The highest truncation number."""
+    levels_agree: bool
 
     @property
     def links(self) -> list[LinkReport]:
@@ -50,3 +53,29 @@ class Review:
     def reach(self) -> float:
         """A bound on the norm of any agent's estimate."""
         return norm(self.centre) + self.disagreement
+
+
+def take_review(summaries: list[Summary], last: Floats | None, level: int) -> Inquiry[Review]:
+    """With the `last` centre and `level` as guesses, one sum usually gives all but the bound."""
+    tried = np.union1d(0, level + np.arange(_LEVELS_TRIED))
+    sums = yield from ask(Totals(last, tried))
+    present = int(sums.levels[0])
+    centre, mean_square = sums.estimates / present, float(sums.squares) / present
+    variance = mean_square - float(squares((centre if last is None else centre - last)[None])[0])
+    if not variance >= _CANCELLED * mean_square:
+        variance = float((yield from ask(Totals(centre, tried))).squares) / present
+    level, holding = yield from _highest_level(tried, sums.levels)
+    farthest, spread = float((yield from ask(Farthest(centre)))), math.sqrt(variance)
+    return Review(summaries, present, centre, farthest, spread, level, holding == present)
+
+
+def _highest_level(tried: Ints, counts: Ints) -> Inquiry[tuple[int, int]]:
+    """And how many agents have it. `counts` are of those that have reached each level `tried`."""
+    while True:
+        reached = np.count_nonzero(counts)
+        low = int(tried[reached - 1])
+        high = int(tried[reached]) if reached < len(tried) else 16 * (low + 1)
+        if high == low + 1:
+            return low, int(counts[reached - 1])
+        tried = np.unique(np.linspace(low, high, 33).astype(np.int64))
+        counts = (yield from ask(Totals(None, tried))).levels

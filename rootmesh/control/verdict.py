@@ -47,11 +47,9 @@ class Verdict:
     cause: Cause
     reason: str
     assessment: Assessment | None = None
-    error: float | None = None
-    """The farthest agent's distance from the solution, going by the check."""
     stuck: bool = False
     excess: float = np.inf
-    """That distance as a share of what is allowed."""
+    """The farthest agent's distance from the solution, as a share of what is allowed."""
 
     @property
     def final(self) -> bool:
@@ -108,7 +106,7 @@ def judge(
             if len(progress.membership.in_force.absent):
                 agents = agents.replace("agent", "present agent")
             reason = f"{agents} within about {_off(margin)}."
-            return Verdict("converged", reason, found, margin.error, excess=margin.excess)
+            return Verdict("converged", reason, found, excess=margin.excess)
     # Agents on their way to a distant solution grow too.
     beyond = found.solution is None or _BEYOND * norm(found.solution) < review.reach
     if beyond and grown > (REPELLED if found.repelling else _BLOWN_UP):
@@ -123,8 +121,8 @@ def judge(
         stuck |= _at_rest(progress, review)
     stuck &= progress.slot >= _STUCK_AFTER
     if margin is None:
-        return Verdict(cause, reason, found, None, stuck)
-    return Verdict(cause, reason, found, margin.error, stuck, margin.excess)
+        return Verdict(cause, reason, found, stuck)
+    return Verdict(cause, reason, found, stuck, margin.excess)
 
 
 def _off(margin: Margin) -> str:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from rootmesh.arrays import Floats, Ints, Record
 from rootmesh.data.tables import dealing, sources
-from rootmesh.errors import InputError
+from rootmesh.errors import InputError, TableError, reading_tables
 from rootmesh.schema.scenario import DataSettings, NetworkSettings
 from rootmesh.topologies.names import a_few, ordered
 
@@ -104,11 +104,12 @@ def load_rows(
         found, by_file = sources.own_sources(found, names, span), True
     read_for, stack = _already_read.pop() if _already_read else (None, None)
     if stack is None or read_for is not settings or own:
-        stack = Stack(found, settings, targets, own)
+        with reading_tables():
+            stack = Stack(found, settings, targets, own)
     if stack.labels:
         in_data = sources.as_in_data(names, stack.labels)
         if own and set(stack.labels).isdisjoint(in_data[span.start : span.stop]):
-            raise InputError(
+            raise TableError(
                 f"{own_data} has no row for agent {names[span[0]]!r}. Its column "
                 f"{settings.agent_column!r} names {a_few(ordered(stack.labels))}."
             )

@@ -1,25 +1,18 @@
-"""What the coordinator learns about the data: statistics of columns, and never rows.
-
-Moments are stacked along an array's first axis: count, mean, sum of squared distances from the
-mean, minimum and maximum.
-"""
+"""What the coordinator learns about the data: counts, and statistics of all rows pooled."""
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 from msgspec import Struct
 
-from rootmesh.arrays import Bools, Floats, Ints, Record
-from rootmesh.data.local_rows import LocalRows
-from rootmesh.data.outliers import inliers, outlier_notes
+from rootmesh.arrays import Floats, Ints, Record
+from rootmesh.data.columns import HoldsRows, measure_columns
+from rootmesh.data.outliers import find_outliers
 from rootmesh.errors import InputError
-from rootmesh.queries.base import HasAgents, Inquiry, Listed, ask
+from rootmesh.queries.base import Inquiry, Listed, ask
 from rootmesh.topologies.names import a_few
 
-_NO_VALUES = np.array([0, 0, 0, np.inf, -np.inf])[:, None, None]
-_CELLS_AT_ONCE = 1 << 18
 _STRAY_ROWS, _STRAY_RATIO = 3, 100
 """An agent with so few rows, and so many times fewer than most, may be a mistyped name."""
 _FILE_NOTES_SHOWN = 10
@@ -34,6 +27,7 @@ class ColumnStatistics(Struct, frozen=True):
     """Of all rows pooled, divided by their number."""
     minimum: Floats
     maximum: Floats
+    """These two are bounds, and no readings."""
     notes: list[str]
     """Sentences for the closing summary."""
     accounting: Record
@@ -57,82 +51,33 @@ class BlockStatistics(Account, frozen=True):
     agents: Ints
     own_file: bool
     notes: list[str]
-    every: Floats
-    inliers: Floats | None
-    """These two are each agent's moments. None stands for the same again."""
-
-
-class HoldsRows(HasAgents, Protocol):
-    @property
-    def rows(self) -> LocalRows: ...
 
 
 class Describe(Listed[HoldsRows, BlockStatistics], frozen=True):
     def answer(self, local: HoldsRows) -> BlockStatistics:
-        return summarise(local.rows, local.present)
+        rows, places = local.rows, local.present
+        return BlockStatistics(
+            columns=rows.columns,
+            agents=rows.first_agent + places,
+            own_file=rows.own_file,
+            sizes=np.array([len(rows.rows[agent]) for agent in places], np.int64),
+            left_out=rows.left_out[places],
+            gaps=rows.gaps[places].sum(axis=0),
+            notes=rows.notes,
+            skipped=rows.skipped,
+            unused=rows.unused,
+        )
 
 
-def summarise(local: LocalRows, agents: Ints | None = None) -> BlockStatistics:
-    """A block's answer, for all or some of its agents. None depends on who shares its block."""
-    places = np.arange(len(local.rows)) if agents is None else agents
-    sizes = np.array([len(local.rows[agent]) for agent in places], np.int64)
-    every = np.tile(_NO_VALUES, (1, len(sizes), len(local.columns)))
-    typical = every.copy()
-    # Agents with equally many rows are measured together, a few columns at a time to save memory.
-    for size in np.unique(sizes[sizes > 0]):
-        alike = np.flatnonzero(sizes == size)
-        step = max(1, _CELLS_AT_ONCE // (size * len(alike)))
-        for first in range(0, len(local.columns), step):
-            part = slice(first, first + step)
-            rising = np.array([local.rows[agent].T[part] for agent in places[alike]], order="C")
-            rising.sort()
-            every[:, alike, part] = _measure(rising, np.ones(rising.shape, bool))
-            typical[:, alike, part] = _measure(rising, inliers(rising))
-    return BlockStatistics(
-        columns=local.columns,
-        agents=local.first_agent + places,
-        own_file=local.own_file,
-        sizes=sizes,
-        left_out=local.left_out[places],
-        gaps=local.gaps[places].sum(axis=0),
-        notes=local.notes,
-        skipped=local.skipped,
-        unused=local.unused,
-        every=every,
-        inliers=None if np.array_equal(every[0], typical[0]) else typical,
-    )
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _measure(rising: Floats, chosen: Bools) -> Floats:
-    """The moments of the chosen values along the last axis. The middle one must be chosen."""
-    # Measured from one of the values, a large offset costs no digits and a constant is exact.
-    middle, counts = rising[..., rising.shape[-1] // 2], chosen.sum(axis=-1)
-    shifted = rising - middle[..., None]
-    centres = shifted.sum(axis=-1, where=chosen) / counts
-    squares = ((shifted - centres[..., None]) ** 2).sum(axis=-1, where=chosen)
-    minima = rising.min(axis=-1, where=chosen, initial=np.inf)
-    maxima = rising.max(axis=-1, where=chosen, initial=-np.inf)
-    return np.array([counts, middle + centres, squares, minima, maxima])
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _combine(agents: Floats) -> Floats:
-    """The moments of all agents' rows together. Every column must have some."""
-    counts, means, squares, minima, maxima = agents
-    anchor, total = means[np.argmax(counts[:, 0])], counts.sum(axis=0)
-    shifted = np.where(counts > 0, means - anchor, 0.0)
-    centre = (counts * shifted).sum(axis=0) / total
-    squares = (squares + counts * (shifted - centre) ** 2).sum(axis=0)
-    return np.array([total, anchor + centre, squares, minima.min(axis=0), maxima.max(axis=0)])
-
-
-def pool(answers: list[BlockStatistics], names: Sequence[str]) -> ColumnStatistics:
+def pool(answers: list[BlockStatistics], names: Sequence[str]) -> Inquiry[ColumnStatistics]:
     """Pool the blocks' summaries. `names` are those of all agents."""
     counts = np.concatenate([answer.sizes for answer in answers])
     left_out = np.concatenate([answer.left_out for answer in answers])
     columns = _common_columns(answers, names)
-    names = [names[agent] for answer in answers for agent in answer.agents.tolist()]
+    everyone, names = (
+        names,
+        [names[agent] for answer in answers for agent in answer.agents.tolist()],
+    )
     accounting, notes = pool_accounts(answers, columns)
     if not counts.any():
         gaps = accounting["gaps"]
@@ -141,20 +86,13 @@ def pool(answers: list[BlockStatistics], names: Sequence[str]) -> ColumnStatisti
             f"No rows remain, because each of the {left_out.sum():,} has a gap. Column {worst!r} "
             f"has the most, {gaps[worst]:,}. Leave it out of `columns`, or check `missing`."
         )
-    every = _joined([a.every for a in answers], len(columns))
-    typical = _joined([a.every if a.inliers is None else a.inliers for a in answers], len(columns))
-    count, mean, squares, minimum, maximum = pooled = _combine(every)
-    for column in np.flatnonzero(~np.isfinite(squares)):
-        value = max(minimum[column], maximum[column], key=abs)
-        raise InputError(
-            f"Column {columns[column]!r} holds {float(value)!r}, which is too large to square. "
-            "Rescale the column, or list the value in `missing`."
-        )
+    pooled = yield from measure_columns(columns, int(counts.sum()))
     from_files = list(dict.fromkeys(note for answer in answers for note in answer.notes))
     if (more := len(from_files) - _FILE_NOTES_SHOWN) > 0:
         from_files[_FILE_NOTES_SHOWN:] = [f"There are {more:,} more such notes on the files."]
     notes += from_files + _agent_notes(counts, left_out, names)
-    notes += outlier_notes(every, pooled, _combine(typical), columns, names)
+    notes += yield from find_outliers(pooled, columns, everyone)
+    count, mean, squares, minimum, maximum = pooled
     variance = squares / count
     return ColumnStatistics(columns, counts, mean, variance, minimum, maximum, notes, accounting)
 
@@ -192,7 +130,7 @@ def account(names: Sequence[str]) -> Inquiry[tuple[Record, list[str]]]:
     answers = yield from ask(Describe())
     if not any(answer.sizes.any() for answer in answers):
         return {"rows_used": 0}, ["Rows used: 0."]
-    pooled = pool(answers, names)
+    pooled = yield from pool(answers, names)
     return pooled.accounting, pooled.notes
 
 
@@ -211,11 +149,6 @@ def _common_columns(answers: list[BlockStatistics], names: Sequence[str]) -> lis
                 "by name."
             )
     return list(columns)
-
-
-def _joined(parts: list[Floats], width: int) -> Floats:
-    parts = [p if p[0].any() else np.tile(_NO_VALUES, (1, p.shape[1], width)) for p in parts]
-    return np.concatenate(parts, axis=1)
 
 
 def _agent_notes(counts: Ints, left_out: Ints, names: Sequence[str]) -> list[str]:

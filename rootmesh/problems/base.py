@@ -29,13 +29,16 @@ class Run:
     """Whether the run stops by itself, having no `slots`."""
     paced: bool
     """Whether slots wait for ticks."""
+    confidential: bool
+    """Whether this is a node that may be on another machine than the coordinator, and so must tell
+    it no single reading."""
 
     @staticmethod
-    def of(scenario: Scenario, names: Sequence[str]) -> "Run":
+    def of(scenario: Scenario, names: Sequence[str], confidential: bool = False) -> "Run":
         own = scenario.tolerance is None and scenario.within is None
         wanted = Wanted(scenario.tolerance_in_force, scenario.within, own, scenario.thorough)
-        timing = not scenario.slots, scenario.period > 0
-        return Run(names, scenario.folder, scenario.seed, scenario.algorithm, wanted, *timing)
+        flags = not scenario.slots, scenario.period > 0, confidential
+        return Run(names, scenario.folder, scenario.seed, scenario.algorithm, wanted, *flags)
 
 
 class Facts(Order[int], frozen=True, kw_only=True):
@@ -80,7 +83,8 @@ class LocalProblem(ABC, Generic[_Settings, _Facts]):
 
     facts: _Facts
     estimates: Callable[[], Floats]
-    """Gives the present agents' estimates."""
+    levels: Callable[[], Ints]
+    """These two give the present agents' estimates and truncation numbers."""
 
     def __init__(self, settings: _Settings, run: Run, span: range, own_data: str | None) -> None:
         self.settings, self.run, self.span = settings, run, span
@@ -89,6 +93,18 @@ class LocalProblem(ABC, Generic[_Settings, _Facts]):
         self.draws = Draws(run.seed)
         self.present: Ints = np.arange(len(span))
         """The rows of the agents that are up."""
+        self.masked: Callable[[Floats, float], Floats] = lambda rows, size: np.zeros_like(rows)
+        """Adds this epoch's masks, which cancel over the network: see agents/link_masks.py."""
+        self.log: list[str] = []
+        """Sentences for the node's own log."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.run.names
+
+    @property
+    def confidential(self) -> bool:
+        return self.run.confidential
 
     @abstractmethod
     def observe(self, x: Floats, slot: int, perturbation: float) -> Floats:

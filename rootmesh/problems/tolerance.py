@@ -82,8 +82,6 @@ class Assessment:
 class Margin:
     """How the agents stand against the limit that binds most. Shares are of that limit."""
 
-    error: float
-    """The farthest agent's distance from the solution."""
     offset: float
     """The share that the farthest agent takes."""
     noise: float
@@ -123,5 +121,5 @@ def margin_of(
                 float(np.broadcast_to(each, excess.shape)[worst])
                 for each in (offset, noise, excess, limits)
             ]
-            margins.append(Margin(distance, at[0], ERRORS * at[1], at[2], at[3], named))
+            margins.append(Margin(at[0], ERRORS * at[1], at[2], at[3], named))
     return max(margins, key=lambda one: one.excess)

@@ -6,9 +6,12 @@ sockets. An order that is given twice has the effect of one.
 
 A query is an order that a block answers from its own agents. It declares its arguments, how a block
 answers and how the answers combine, so that the conductor writes `total = yield from ask(query)`.
+
+Ask about data, observations and estimates with `Sum` or `Greatest`. Over sockets their answers are
+masked, and the coordinator learns only the network's total. `Listed` answers are not.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast, get_args
 
 import numpy as np
@@ -27,6 +30,9 @@ class HasAgents(Protocol):
 _Source = TypeVar("_Source", bound=HasAgents)
 _Answer = TypeVar("_Answer")
 _T = TypeVar("_T")
+
+_DROPPED_BITS = 47
+INFINITE_BOUND = int(np.array(np.inf).view(np.int64)) >> _DROPPED_BITS
 
 
 class Order(Struct, Generic[_Answer], frozen=True, eq=False):
@@ -72,7 +78,7 @@ def ask(query: Query[Any, _T, Any]) -> Inquiry[_T]:
 
 
 class Listed(Query[_Source, list[_T], _T], Generic[_Source, _T], frozen=True):
-    """Each block's own answer, in order of rank."""
+    """Each block's own answer, in order of rank. The manual must list what these tell."""
 
     lists_agents = True
 
@@ -80,7 +86,7 @@ class Listed(Query[_Source, list[_T], _T], Generic[_Source, _T], frozen=True):
         return answers
 
 
-class _Reduction(Query[_Source, _T, list[np.ndarray]], Generic[_Source, _T], frozen=True):
+class Reduction(Query[_Source, _T, list[np.ndarray]], Generic[_Source, _T], frozen=True):
     """The result is an array, or a named tuple of arrays."""
 
     def terms(self, local: _Source) -> _T:
@@ -88,45 +94,51 @@ class _Reduction(Query[_Source, _T, list[np.ndarray]], Generic[_Source, _T], fro
         raise NotImplementedError
 
     def answer(self, local: _Source) -> list[np.ndarray]:
+        """A block without present agents has no answer."""
         if not len(local.present):
             return []
         terms: Any = self.terms(local)
         parts = terms if isinstance(terms, tuple) else [terms]
-        return [self._in_block(np.asarray(part)) for part in parts]
+        return [self._reduced(np.asarray(part)) for part in parts]
 
     def combine(self, answers: list[list[np.ndarray]]) -> _T:
-        totals = [self._over_blocks(parts) for parts in zip(*filter(None, answers), strict=True)]
-        shape = _last_type_argument(type(self))
+        parts = map(np.concatenate, zip(*filter(None, answers), strict=True))
+        totals, shape = [self._result(part) for part in parts], _last_type_argument(type(self))
         return cast(_T, shape(*totals) if hasattr(shape, "_fields") else totals[0])
 
-    @classmethod
-    def answer_type(cls) -> Any:
-        return list[np.ndarray]
-
-    def _in_block(self, terms: np.ndarray) -> np.ndarray:
+    def _reduced(self, terms: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def _over_blocks(self, parts: Sequence[np.ndarray]) -> np.ndarray:
-        return np.asarray(self._in_block(np.concatenate(parts))[0])
+    def _result(self, parts: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
 
 
-class Sum(_Reduction[_Source, _T], frozen=True):
-    """The sum of all blocks' terms. It does not depend on how the terms are shared among blocks."""
+class Sum(Reduction[_Source, _T], frozen=True):
+    """The exact sum of all blocks' terms."""
 
-    def _in_block(self, terms: np.ndarray) -> np.ndarray:
+    def _reduced(self, terms: np.ndarray) -> np.ndarray:
         if terms.dtype.kind == "f":
-            return summing.partial_sum(terms)
+            return summing.expansion(terms)
         return np.asarray(terms.sum(axis=0, keepdims=True, dtype=np.int64))
 
-    def _over_blocks(self, parts: Sequence[np.ndarray]) -> np.ndarray:
-        return summing.total(parts) if parts[0].dtype.kind == "f" else super()._over_blocks(parts)
+    def _result(self, parts: np.ndarray) -> np.ndarray:
+        return summing.total(parts) if parts.dtype.kind == "f" else np.asarray(parts.sum(axis=0))
 
 
-class Greatest(_Reduction[_Source, _T], frozen=True):
-    """The greatest of all blocks' terms."""
+class Greatest(Reduction[_Source, _T], frozen=True):
+    """A bound on the greatest of all blocks' terms, 0 to 3% above it, so that it is nobody's value.
 
-    def _in_block(self, terms: np.ndarray) -> np.ndarray:
-        return np.asarray(terms.max(axis=0, keepdims=True))
+    Terms below zero count as zero, and NaN as infinite. A block answers with the number of its
+    bound, which is the leading bits of that float.
+    """
+
+    def _reduced(self, terms: np.ndarray) -> np.ndarray:
+        greatest = np.fmin(terms.max(axis=0, keepdims=True, initial=0), np.inf, dtype=float)
+        leading = np.abs(greatest).view(np.int64) >> _DROPPED_BITS
+        return np.asarray(np.minimum(leading + (greatest > 0), INFINITE_BOUND))
+
+    def _result(self, parts: np.ndarray) -> np.ndarray:
+        return np.asarray(parts.max(axis=0) << _DROPPED_BITS).view(float)
 
 
 def _last_type_argument(cls: type) -> Any:

@@ -1,17 +1,38 @@
 """Queries about the agents' estimates, which any problem may ask."""
 
-import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from rootmesh.arrays import Floats, applied
-from rootmesh.queries.base import Greatest, HasAgents, Listed, Query
+from rootmesh.arrays import Floats, Ints, applied
+from rootmesh.queries.base import Greatest, HasAgents, Sum
 
 
 class HasEstimates(HasAgents, Protocol):
     def estimates(self) -> Floats:
         """Those of the present agents."""
+
+    def levels(self) -> Ints:
+        """Their truncation numbers."""
+
+
+class Sums(NamedTuple):
+    estimates: Floats
+    squares: Floats
+    """Of the distances from a point."""
+    levels: Ints
+    """The counts of agents whose truncation number is at least each of some values."""
+
+
+class Totals(Sum[HasEstimates, Sums], frozen=True):
+    point: Floats | None
+    levels: Ints
+
+    def terms(self, local: HasEstimates) -> Sums:
+        estimates = local.estimates()
+        offsets = estimates if self.point is None else estimates - self.point
+        reached = local.levels()[:, None] >= self.levels
+        return Sums(estimates, squares(offsets), reached.astype(np.int64))
 
 
 class Apart(NamedTuple):
@@ -32,23 +53,13 @@ class Deviations(Greatest[HasEstimates, Apart], frozen=True):
         return Apart(np.sqrt(squares(offsets)), np.abs(offsets), np.abs(equations))
 
 
-class Spread(Query[HasEstimates, tuple[float, float], tuple[float, float]], frozen=True):
-    """The agents' greatest distance from a point, and the sum of the squares, in one round trip."""
+class Farthest(Greatest[HasEstimates, Floats], frozen=True):
+    """The distance of any agent from a point."""
 
     point: Floats
 
-    def answer(self, local: HasEstimates) -> tuple[float, float]:
-        each = squares(local.estimates() - self.point)
-        return math.sqrt(each.max(initial=0)), float(each.sum())
-
-    def combine(self, answers: list[tuple[float, float]]) -> tuple[float, float]:
-        greatest, totals = zip(*answers, strict=True)
-        return float(np.max(greatest)), sum(totals)
-
-
-class Estimates(Listed[HasEstimates, Floats], frozen=True):
-    def answer(self, local: HasEstimates) -> Floats:
-        return local.estimates()
+    def terms(self, local: HasEstimates) -> Floats:
+        return np.sqrt(squares(local.estimates() - self.point))
 
 
 def squares(offsets: Floats) -> Floats:

@@ -1,34 +1,58 @@
-"""Sums over agents that come out the same to the last bit, however the agents are packed.
+"""Exact sums, which come out the same to the last bit however their terms are shared out.
 
-Where terms cancel, a plain sum leaves rounding that differs with the order, and the automatic step
-would magnify it. So a block reports each sum as two floats, which hold about twice the digits.
+A sum is carried as an expansion: a few floats, along the first axis, that add up to it exactly.
+It is rounded once, at the end. A sum with a term that is not finite is NaN.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from rootmesh.arrays import Floats
 
+_LARGEST = 2.0**1000
+"""Beyond this a sum counts as not finite, which leaves room to round its terms."""
 
-def partial_sum(rows: Floats) -> Floats:
-    """Two rows that add up to the sum of these."""
-    scratch = np.abs(rows)
+
+def expansion(terms: Floats) -> Floats:
+    """The sum over the first axis."""
+    scratch = np.abs(terms)
     bound = _add(scratch)
-    if not (bound < 1e300).all():
-        return np.array([_add(rows), np.zeros_like(bound)])
-    # Adding this rounds every term to one coarse grid, on which sums are exact.
-    anchor = np.ldexp(4.0, np.frexp(bound)[1])
-    coarse = np.add(rows, anchor, out=scratch)
-    coarse -= anchor
-    return np.array([_add(coarse), _add(np.subtract(rows, coarse, out=scratch))])
+    if not (finite := bound < _LARGEST).all():
+        return np.where(finite, expansion(np.where(finite, terms, 0)), np.nan)
+    if 0 < len(terms) <= 2:
+        return terms
+    parts: list[Floats] = []
+    rest = None
+    while bound.any() or not parts:
+        # Adding this rounds every term to one coarse grid, on which sums are exact.
+        anchor = np.ldexp(4.0, np.frexp(bound)[1])
+        coarse = np.add(terms if rest is None else rest, anchor, out=scratch)
+        coarse -= anchor
+        parts.append(_add(coarse))
+        rest = np.subtract(terms if rest is None else rest, coarse, out=rest)
+        bound = _add(np.abs(rest, out=scratch))
+    return np.array(parts)
 
 
-def total(partial_sums: Sequence[Floats]) -> Floats:
-    """The blocks' partial sums, each with its two parts along the first axis, added up."""
-    return _add(partial_sum(np.concatenate(partial_sums)))
+def stacked(expansions: Sequence[Floats]) -> Floats:
+    """Several expansions as one, with a new second axis over them."""
+    stack = np.zeros((max(map(len, expansions)), len(expansions), *expansions[0].shape[1:]))
+    for place, parts in enumerate(expansions):
+        stack[: len(parts), place] = parts
+    return stack
+
+
+def total(parts: Floats) -> Floats:
+    """The float that is nearest to an expansion."""
+    flat = parts.reshape(len(parts), -1)
+    sums = _add(flat[:2])
+    for place in np.flatnonzero(flat[2:].any(axis=0)).tolist():
+        sums[place] = math.fsum(flat[:, place].tolist())
+    return sums.reshape(parts.shape[1:])
 
 
 def _add(rows: Floats) -> Floats:
-    sums: Floats = np.einsum("i...->...", rows)  # With short rows, `sum` is several times slower.
-    return sums
+    # With short rows, `sum` is several times slower.
+    return np.asarray(np.einsum("i...->...", rows))

@@ -15,6 +15,7 @@ from rootmesh.agents.orders import Reply
 from rootmesh.errors import InputError, RunError
 from rootmesh.queries.base import Order
 from rootmesh.schema import limits
+from rootmesh.transport.secrets import PublicKey
 from rootmesh.transport.software import Software
 
 Whole = Annotated[int, Meta(ge=0)]
@@ -56,6 +57,7 @@ class Hello(Message, frozen=True):
     """`run` and `rank` name the block that it has loaded."""
     position: Position
     saved: Annotated[list[Position], Meta(max_length=2)]
+    key: PublicKey
 
 
 class Answer(Message, frozen=True):
@@ -104,12 +106,20 @@ class Directory(Message, frozen=True):
     term: Whole
     version: Whole
     peers: list[tuple[Whole, str]]
+    partners: list[Whole]
+    """The ranks with which it masks its answers."""
+    keys: list[tuple[Whole, PublicKey]]
+    """Theirs, and those of the ranks that it has links with."""
 
 
 class Save(Order[None], frozen=True):
     """Write the block's state. Generations alternate, so one is always whole on every node."""
 
     generation: Annotated[int, Meta(ge=0, le=1)]
+
+
+class UnreadableOrderError(ValueError):
+    """The command is whole, so to drop it would only have it sent again for ever."""
 
 
 class Command(Message, frozen=True):
@@ -122,8 +132,12 @@ class Command(Message, frozen=True):
 
     def __post_init__(self) -> None:
         if self.kind not in Order.by_name:
-            raise ValueError("an unknown kind of order")
-        structs.force_setattr(self, "order", msgspec.convert(self.order, Order.by_name[self.kind]))
+            raise UnreadableOrderError(f"{self.kind[:80]!r} is an unknown kind of order")
+        try:
+            order = msgspec.convert(self.order, Order.by_name[self.kind])
+        except msgspec.ValidationError as error:
+            raise UnreadableOrderError(f"{self.kind}: {error}") from None
+        structs.force_setattr(self, "order", order)
 
 
 class Goodbye(Message, frozen=True):

@@ -10,7 +10,7 @@ from daemons.world import World
 import rootmesh
 from rootmesh.agents.orders import Summarize
 from rootmesh.queries.base import Query
-from rootmesh.queries.estimates import Spread
+from rootmesh.queries.estimates import Farthest, Totals
 from rootmesh.transport import wire
 from rootmesh.transport.effects import Send
 from rootmesh.transport.messages import Command, FromCoordinator
@@ -34,8 +34,8 @@ def test_an_agent_observes_once_a_slot_and_before_its_neighbours_are_heard():
     problems.assert_same(world.finish(), rootmesh.simulate(world.scenario))
 
 
-@pytest.mark.parametrize(("ranks", "asked"), [(4, set()), (2, {Spread})])
-def test_a_review_asks_only_what_the_end_of_a_window_cannot_tell(ranks, asked):
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_a_review_asks_only_for_one_sum_and_one_bound(ranks):
     world, queries = World(problems.scenario(agents=4), ranks), set()
 
     def record(process, action):
@@ -44,11 +44,13 @@ def test_a_review_asks_only_what_the_end_of_a_window_cannot_tell(ranks, asked):
             message = wire.decode(action.frame, FromCoordinator)
             if isinstance(message, Command) and isinstance(message.order, Query | Summarize):
                 queries.add(type(message.order))
+            if isinstance(message, Command) and getattr(message.order, "kind", None):
+                queries.add(type(message.order.query))
 
     world.strikes = record
     world.start_all()
     result, expected = world.finish(), rootmesh.simulate(world.scenario)
-    assert queries == asked
+    assert queries == {Totals, Farthest}
     for column in ("slot", "disagreement", "spread"):
         np.testing.assert_allclose(result.trace[column], expected.trace[column], atol=1e-12)
 

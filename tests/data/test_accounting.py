@@ -16,13 +16,12 @@ import pyarrow.parquet
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
-from reading import agent_names, rows_for
+from reading import agent_names, pooled, rows_for
 
 import rootmesh
 from rootmesh.agents.faults import crashes
 from rootmesh.cli.commands import node
 from rootmesh.coordinator.checkpoints import difference, run_settings
-from rootmesh.data.statistics import pool, summarise
 from rootmesh.data.tables import stacking, tables, text
 from rootmesh.errors import InputError
 from rootmesh.problems.pca.settings import PcaSettings
@@ -63,7 +62,7 @@ def load(request, tmp_path, monkeypatch):
         given = scenario({"a": content}, **keys)
         names = agent_names(given)
         held = rows_for(given, names, range(len(names)), None, extras)
-        return np.concatenate(held.rows), pool([summarise(held)], names).accounting, names
+        return np.concatenate(held.rows), pooled([held], names).accounting, names
 
     return load
 
@@ -142,7 +141,7 @@ def test_blocks_that_share_a_file_count_its_lines_once(tmp_path):
     path.write_text("# log\nid,x,y,tag\na,1,2,u\nb,,4,v\n\nb,5,7,u\n,7,8,v\nc,9,9,u\na,,,v\n")
     shared = scenario(path, agent_column="id")
     for spans in [range(2)], [range(1), range(1, 2)]:
-        found = pool([summarise(rows_for(shared, "ab", span, None)) for span in spans], "ab")
+        found = pooled([rows_for(shared, "ab", span, None) for span in spans], "ab")
         assert found.accounting == {
             "rows_used": 2,
             "rows_with_gaps": 2,

@@ -3,10 +3,9 @@
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reading import agent_names, read_columns, rows_for
+from reading import agent_names, pooled, read_columns, rows_for
 
 from rootmesh.data.networks.rows import read_cells, read_links
-from rootmesh.data.statistics import pool, summarise
 from rootmesh.problems.pca.settings import PcaSettings
 from rootmesh.schema.scenario import NetworkSettings, Scenario
 
@@ -17,7 +16,7 @@ def census(folder, **keys):
     network = NetworkSettings(kind="ring")
     scenario = Scenario(problem=PcaSettings(**keys), network=network, folder=str(folder))
     names = agent_names(scenario)
-    return pool([summarise(rows_for(scenario, names, range(len(names)), None))], names)
+    return pooled([rows_for(scenario, names, range(len(names)), None)], names)
 
 
 def test_the_raw_intel_log(shared_data):

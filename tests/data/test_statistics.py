@@ -4,24 +4,23 @@ import msgspec
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from reading import pooled
 
 from rootmesh.data.local_rows import LocalRows
-from rootmesh.data.statistics import BlockStatistics, pool, summarise
 from rootmesh.errors import InputError
-from rootmesh.storage.packing import pack, unpack
+from rootmesh.storage.packing import pack
 
 
-def answer(rows, columns="xyz", first=0):
+def block(rows, columns="xyz", first=0):
     gaps = np.zeros((len(rows), rows[0].shape[1]), int)
     local = LocalRows(list(columns)[: gaps.shape[1]], rows, np.zeros(len(rows), int), gaps)
-    local = msgspec.structs.replace(local, first_agent=first)
-    return unpack(pack(summarise(local)), BlockStatistics)
+    return msgspec.structs.replace(local, first_agent=first)
 
 
 def statistics(rows, cuts=()):
     blocks = pairwise([0, *cuts, len(rows)])
-    return pool(
-        [answer(rows[a:b], first=a) for a, b in blocks], [f"n{i}" for i in range(len(rows))]
+    return pooled(
+        [block(rows[a:b], first=a) for a, b in blocks], [f"n{i}" for i in range(len(rows))]
     )
 
 
@@ -32,7 +31,8 @@ def test_pooling_is_exact_however_agents_are_packed():
     assert_allclose(whole.mean, together.mean(axis=0), rtol=1e-12)
     assert_allclose(whole.variance[::2], together.var(axis=0)[::2], rtol=1e-7)
     assert (whole.mean[1], whole.variance[1]) == (0.1, 0)
-    assert whole.maximum.tolist() == together.max(axis=0).tolist()
+    beyond = (whole.maximum - whole.mean)[::2] / (together.max(axis=0) - whole.mean)[::2]
+    assert ((beyond > 1) & (beyond < 1.04)).all()
     assert whole.notes[:2] == [
         "Rows used: 648, with none left out.",
         "Agents without a usable row: n0.",
@@ -43,18 +43,18 @@ def test_pooling_is_exact_however_agents_are_packed():
 
 def test_blocks_must_agree_on_their_columns():
     with pytest.raises(InputError, match="Agent a has the columns x, y, but agent b has y, x"):
-        pool([answer([np.eye(2)], "xy"), answer([np.eye(2)], "yx", 1)], "ab")
+        pooled([block([np.eye(2)], "xy"), block([np.eye(2)], "yx", 1)], "ab")
 
 
 def test_a_block_of_empty_files_has_no_say_on_columns():
-    pooled = pool([answer([np.empty((0, 0))]), answer([np.eye(2)], first=1)], "ab")
-    assert (pooled.columns, pooled.mean.tolist()) == (["x", "y"], [0.5, 0.5])
+    found = pooled([block([np.empty((0, 0))]), block([np.eye(2)], first=1)], "ab")
+    assert (found.columns, found.mean.tolist()) == (["x", "y"], [0.5, 0.5])
 
 
 def test_the_column_that_left_no_rows_is_named():
     local = LocalRows(["x", "y"], [np.empty((0, 2))], np.array([9]), np.array([[1, 9]]))
     with pytest.raises(InputError, match=r"No rows remain.*'y'"):
-        pool([summarise(local)], ["a"])
+        pooled([local], ["a"])
 
 
 @pytest.mark.parametrize(("size", "faults"), [(500, 1), (500, 60), (3, 1)])

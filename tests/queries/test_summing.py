@@ -1,22 +1,127 @@
-"""Sums over blocks equal the exact sum, rounded once."""
+"""Sums and greatest values over blocks, plain and masked, against exact answers."""
 
 import math
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
-from rootmesh.queries.summing import partial_sum, total
+from rootmesh.arrays import Floats, Ints
+from rootmesh.queries.base import Greatest, Sum
+from rootmesh.transport.masking import Aggregator, masked
+from rootmesh.transport.secrets import Secrets, partners
 
 
+class Both(NamedTuple):
+    values: Floats
+    signs: Ints
+
+
+class Total(Sum[Any, Both], frozen=True):
+    def terms(self, local):
+        return Both(local.rows, -(local.rows < 0).astype(int))
+
+
+class Most(Greatest[Any, Floats], frozen=True):
+    def terms(self, local):
+        return local.rows
+
+
+def answers(query, rows, blocks):
+    parts = np.array_split(rows, min(blocks, len(rows)))
+    return [query.answer(SimpleNamespace(rows=part, present=range(len(part)))) for part in parts]
+
+
+def plainly(query, rows, blocks):
+    return query.combine(answers(query, rows, blocks))
+
+
+def under_masks(query, rows, blocks, aggregator=None, seen=None):
+    plain = answers(query, rows, blocks)
+    ranks, nodes = range(len(plain)), [Secrets() for _ in plain]
+    for node in nodes:
+        node.meet(dict(enumerate(other.public for other in nodes)))
+
+    def mask(rank, label, size):
+        for other in partners(ranks, rank):
+            yield np.sign(other - rank).item(), nodes[rank].stream(other, label, size)
+
+    rounds, replies = (aggregator or Aggregator()).total(query), None
+    try:
+        for label in map(str, range(30)):
+            order, bounds = rounds.send(replies), isinstance(query, Greatest)
+            replies = [masked(plain[n], order, partial(mask, n, label), bounds) for n in ranks]
+            if seen is not None:
+                seen.append(replies)
+    except StopIteration as end:
+        return query.combine([end.value])
+
+
+@pytest.mark.parametrize("how", [plainly, under_masks])
 @pytest.mark.parametrize("agents", [1, 2, 7, 1000])
 @pytest.mark.parametrize("blocks", [1, 2, 5])
-def test_any_packing_gives_the_exact_sum(agents, blocks):
-    rows = np.random.default_rng(agents).normal(size=(agents, 40)) * np.logspace(-150, 150, 40)
+def test_any_packing_gives_the_exact_sum(agents, blocks, how):
+    rng = np.random.default_rng(agents)
+    rows = rng.normal(size=(agents, 40)) * np.logspace(-150, 150, 40)
     rows[:, ::2] -= rows[:, ::2].mean(axis=0)  # Only rounding is left of these sums.
-    found = total([partial_sum(block) for block in np.array_split(rows, blocks)])
-    assert found.tolist() == [math.fsum(column) for column in rows.T]
+    rows[:, 1] *= 10.0 ** rng.integers(-170, 170, agents)
+    found = how(Total(), rows, blocks)
+    assert found.values.tolist() == [math.fsum(column) for column in rows.T]
+    np.testing.assert_array_equal(found.signs, -(rows < 0).sum(axis=0))
 
 
-def test_what_is_not_finite_adds_up_as_usual():
-    rows = np.array([[np.inf, np.nan, 1], [1, 1, 1]])
-    np.testing.assert_array_equal(total([partial_sum(rows)]), [np.inf, np.nan, 2])
+tables = partial(arrays, float, st.tuples(st.integers(1, 6), st.integers(1, 4)))
+
+
+@given(
+    st.lists(tables(elements=st.floats(-1e290, 1e290)), min_size=1, max_size=3), st.integers(1, 4)
+)
+def test_what_the_coordinator_remembers_changes_no_result(series, blocks):
+    aggregator = Aggregator()
+    for rows in series:
+        sums = under_masks(Total(), rows, blocks, aggregator).values
+        assert sums.tolist() == [math.fsum(column) for column in rows.T]
+        bounds = under_masks(Most(), rows, blocks, aggregator)
+        np.testing.assert_array_equal(bounds, plainly(Most(), rows, 1))
+
+
+@pytest.mark.parametrize("how", [plainly, under_masks])
+def test_what_is_not_finite_spoils_only_its_own_number(how):
+    rows = np.array([[np.inf, np.nan, -np.inf, 1], [1, 1, 1, 1], [1, 1, 1, -3]])
+    np.testing.assert_array_equal(how(Total(), rows, 2).values, [np.nan, np.nan, np.nan, -1])
+    np.testing.assert_array_equal(np.isinf(how(Most(), rows, 2)), [True, True, False, False])
+
+
+def test_a_bound_is_just_above_the_greatest_value():
+    rows = np.random.default_rng(0).lognormal(0, 50, (9, 300))
+    rows[:, 0], rows[:, 1] = 0, 4
+    bounds, greatest = under_masks(Most(), rows, 3), rows.max(axis=0)
+    assert bounds[0] == 0 and (bounds[1:] > greatest[1:]).all()
+    assert (bounds <= greatest * (1 + 1 / 32)).all()
+
+
+@pytest.mark.parametrize("query", [Total(), Most()])
+def test_a_masked_answer_looks_random_even_for_zeros(query):
+    under_masks(query, np.zeros((4, 500)), 4, seen=(seen := []))
+    for reply in (reply for replies in seen for reply in replies):
+        bits = np.unpackbits(np.frombuffer(reply.flags + reply.integers + reply.floats, np.uint8))
+        assert abs(bits.mean() - 0.5) < 3 / len(bits) ** 0.5
+
+
+def test_a_node_whose_numbers_do_not_fit_spoils_the_sum_of_the_others():
+    under_masks(Total(), np.array([[1.0], [1e100]]), 2, seen=(seen := []))
+    first = sum(int.from_bytes(reply.floats, "little") for reply in seen[0]) % 2**192
+    assert len(seen) == 2 and first != 2**128
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 8, 33, 500, 1024])
+def test_partners_are_mutual_and_about_log_n(count):
+    ranks = list(range(0, 3 * count, 3))
+    chosen = {rank: partners(ranks, rank) for rank in ranks}
+    assert all(rank in chosen[other] for rank in ranks for other in chosen[rank])
+    assert min(2, count - 1) <= len(chosen[0]) <= math.log2(count) + 2

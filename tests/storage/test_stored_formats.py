@@ -33,6 +33,16 @@ def test_a_run_from_before_the_scatter_rule_keeps_its_tolerance(tmp_path):
     np.testing.assert_allclose(resumed.estimate, [291.5, 1], atol=0.3)
 
 
+def test_a_regression_from_before_the_masks_starts_its_averaging_again(tmp_path):
+    stored = shutil.copytree(VERSIONS[0] / "fit", tmp_path / "stored")
+    resumed = rootmesh.run(rootmesh.load(stored / "fit.toml"), out=stored / "stopped", resume=True)
+    assert resumed.converged and resumed.missed == 0
+    rows, model = np.loadtxt(stored / "rows.csv", delimiter=",", skiprows=1), resumed.model
+    features, y = model.features(rows[:, :1]), (rows[:, 1] - model.target_mean) / model.target_scale
+    gram = features.T @ features + 0.1 * np.eye(features.shape[1])
+    assert np.abs(resumed.estimates - np.linalg.solve(gram, features.T @ y)).max() < 1e-5
+
+
 def test_a_model_predicts_what_it_did(stored):
     table = np.loadtxt(stored / "predicted.csv", delimiter=",")
     predicted = rootmesh.Model.load(stored).predict(table[:, :-1])

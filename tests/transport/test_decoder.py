@@ -16,8 +16,9 @@ from rootmesh.agents.block import Position
 from rootmesh.agents.orders import Packet, Reply, Window
 from rootmesh.problems.base import Counts
 from rootmesh.problems.steering import Steering
-from rootmesh.queries.estimates import Spread
+from rootmesh.queries.estimates import Farthest
 from rootmesh.transport import messages, peer_wire, wire
+from rootmesh.transport.masking import MaskedQuery
 from rootmesh.transport.software import Software
 
 RUN = b"12345678"
@@ -37,12 +38,15 @@ MESSAGES = [
         0,
         Position(),
         [],
+        bytes(32),
     ),
     messages.Answer(1, 2, Reply([np.ones((2, 3))], Counts(2)), 0, 0),
     messages.Welcome(1, RUN, ["a", "b"], [0, 1], 1),
-    messages.Directory(1, 1, [(0, "tcp://h:1")]),
+    messages.Directory(1, 1, [(0, "tcp://h:1")], [0], [(0, bytes(32))]),
     messages.Command(1, 1, 1, Window.name(), Window(1, np.zeros(2, np.int64), STEERING)),
-    messages.Command(1, 1, 1, Spread.name(), Spread(np.ones(3))),
+    messages.Command(
+        1, 1, 1, MaskedQuery.name(), MaskedQuery(Farthest.name(), Farthest(np.ones(3)))
+    ),
     messages.Goodbye("failed", "why"),
 ]
 FRAMES = [

@@ -4,6 +4,7 @@ import numpy as np
 
 from rootmesh.arrays import Floats, Record
 from rootmesh.data.statistics import Account, pool_accounts
+from rootmesh.errors import reading_tables
 from rootmesh.problems.base import Run
 from rootmesh.problems.pca.rows import HeldRows
 from rootmesh.problems.pca.settings import PcaFacts, PcaSettings
@@ -63,6 +64,7 @@ class FollowedRows(HeldRows):
             self._begin()
         return self._columns, self.own_data is not None and not self._feeds[0].labelled
 
+    @reading_tables()
     def _begin(self) -> None:
         shares = self._feeds[0].take(least=2)
         self._use_columns(self._feeds[0].table.columns)
@@ -94,6 +96,7 @@ class FollowedRows(HeldRows):
             short=[s.origin for s in streams.values() if s.catching_up and not s.closed],
         )
 
+    @reading_tables()
     def times(self, vectors: Floats, slot: int) -> Floats:
         shares = [rows for feed in self._feeds for rows in feed.take()]
         for agent, rows in enumerate(shares):

@@ -100,7 +100,7 @@ class PcaProblem(Problem[PcaSettings, PcaFacts]):
             yield from refuse_duplicates([own for _, own in headers], names)
             return headers[0][0], []
         answers = yield from ask(Describe())
-        pooled = statistics.pool(answers, names)
+        pooled = yield from statistics.pool(answers, names)
         yield from refuse_duplicates([answer.own_file for answer in answers], names)
         return pooled.columns, pooled.notes
 
@@ -108,12 +108,11 @@ class PcaProblem(Problem[PcaSettings, PcaFacts]):
         """Centre and scale by the rows of the present agents."""
         if self.settings.covariance is not None:
             return facts
-        if not (answers := [answer for answer in (yield from ask(Moments())) if answer[0].any()]):
+        rows, sums, _ = yield from ask(Moments(np.zeros(len(facts.columns))))
+        if not rows:
             return facts
-        counts, means, squares = map(np.concatenate, zip(*answers, strict=True))
-        rows = counts.sum()
-        mean = (counts[:, None] * means).sum(axis=0) / rows
-        deviation = np.sqrt((squares + counts[:, None] * (means - mean) ** 2).sum(axis=0) / rows)
+        mean = sums / rows
+        deviation = np.sqrt((yield from ask(Moments(mean))).squares / rows)
         varies = deviation > _ROUNDING * np.abs(mean)
         scale = np.where(varies & self.settings.standardize, deviation, 1)
         each = float(rows / len(self.run.names))

@@ -1,6 +1,6 @@
 """PCA's rows from a Gaussian distribution or from tables."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -13,7 +13,7 @@ from rootmesh.problems.draws import RowGenerator
 from rootmesh.problems.pca.covariances import Covariances, Factors, Matrices
 from rootmesh.problems.pca.local import LocalPca
 from rootmesh.problems.pca.settings import PcaFacts, PcaSettings
-from rootmesh.queries.base import Listed
+from rootmesh.queries.base import Sum
 from rootmesh.schema import limits
 
 _TYPED_DIGITS = 1e-6
@@ -166,10 +166,20 @@ class StoredRows(HeldRows):
         return weighted
 
 
-class Moments(Listed[HeldRows, tuple[Ints, Floats, Floats]], frozen=True):
-    """Each present agent's count of rows, their mean, and their squared distances from it."""
+class Powers(NamedTuple):
+    rows: Ints
+    offsets: Floats
+    squares: Floats
 
-    def answer(self, local: HeldRows) -> tuple[Ints, Floats, Floats]:
-        stacks, counts = local.stacked()[local.present], local.counts[local.present]
-        means = stacks[:, 0, 1:] / np.where(counts > 0, stacks[:, 0, 0], 1)[:, None]
-        return counts, means, (stacks[:, 1:, 1:] ** 2).sum(1)
+
+class Moments(Sum[HeldRows, Powers], frozen=True):
+    """The count of rows, and the sums of their offsets from a point and of the squares."""
+
+    point: Floats
+
+    def terms(self, local: HeldRows) -> Powers:
+        stacks = local.stacked()[local.present]
+        if stacks.shape[2] != len(self.point) + 1:  # Empty files do not tell their columns.
+            stacks = np.zeros((len(stacks), 1, len(self.point) + 1))
+        rows = stacks[:, :, 1:] - stacks[:, :, :1] * self.point
+        return Powers(local.counts[local.present], stacks[:, 0, :1] * rows[:, 0], (rows**2).sum(1))

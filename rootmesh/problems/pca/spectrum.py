@@ -123,5 +123,5 @@ def measure_spectrum(
     values, rotation = np.linalg.eigh(basis @ images.T)
     values, rotation = values[::-1], rotation.T[::-1]
     vectors = rotation @ basis
-    residuals = np.linalg.norm(rotation @ images - values[:, None] * vectors, axis=1)
+    residuals = np.hypot.reduce(rotation @ images - values[:, None] * vectors, axis=1, initial=0)
     return Spectrum(values.clip(0), vectors, residuals)

@@ -4,18 +4,16 @@ import numpy as np
 
 from rootmesh.arrays import Floats, norm
 from rootmesh.problems.base import Situation
-from rootmesh.problems.regression.local import LocalRegression
+from rootmesh.problems.regression.local import LocalRegression, times
 from rootmesh.problems.regression.settings import RegressionFacts
 from rootmesh.problems.regression.solving import null_space, solve_ridge
 from rootmesh.problems.regression.totals import ask_totals
 from rootmesh.problems.regression.trend import involved
 from rootmesh.problems.tolerance import Assessment
 from rootmesh.queries.base import Greatest, Inquiry, Sum, ask
-from rootmesh.queries.estimates import Estimates
+from rootmesh.queries.estimates import Farthest
 from rootmesh.topologies.names import a_few
 
-_AGENTS_TRIED = 32
-"""Those whose predictions are worst on average are then compared row by row."""
 _MARGIN = 0.5
 """The share of the tolerance allowed on training rows, since new inputs can fare worse."""
 _EXACTLY_DEPENDENT = 1e-9
@@ -44,6 +42,28 @@ class _PredictionGap(Greatest[LocalRegression, Floats], frozen=True):
         return np.array([0.0, *(np.abs(features @ self.errors).max() for _, features, _ in pieces)])
 
 
+class _Apart(Greatest[LocalRegression, Floats], frozen=True):
+    """√(dᵀAd), for the offset d of any agent's weights for any target from the centre's."""
+
+    centre: Floats
+    matrix: Floats
+
+    def terms(self, local: LocalRegression) -> Floats:
+        offsets = local.estimates() - self.centre
+        products = (offsets * times(self.matrix[None], offsets)).reshape(-1, len(self.matrix))
+        return np.asarray(np.sqrt(products.sum(axis=1).clip(0)))
+
+
+class _Leverage(Greatest[LocalRegression, Floats], frozen=True):
+    """hᵀA⁻¹h, for the features h of any row."""
+
+    inverse: Floats
+
+    def terms(self, local: LocalRegression) -> Floats:
+        pieces = (features for _, features, _ in local.basis.examples(local.pooled_rows()))
+        return np.array([0.0, *(np.einsum("ij,ij->i", h @ self.inverse, h).max() for h in pieces)])
+
+
 def locate_fit(
     facts: RegressionFacts, situation: Situation, ridge: float, tolerance: float
 ) -> Inquiry[Assessment]:
@@ -61,18 +81,22 @@ def locate_fit(
     if max(norm(situation.centre - solution), situation.disagreement / 2) > allowed:
         return Assessment(solution, residual=residual)
 
-    errors = np.concatenate((yield from ask(Estimates()))) - solution
-    if np.linalg.norm(errors, axis=1).max() > allowed:
+    if (yield from ask(Farthest(solution))) > allowed:
         return Assessment(solution, residual=residual)
-    errors = errors.reshape(-1, len(weights))
-    worst = np.argsort(-np.einsum("ij,ij->i", errors @ sums.gram, errors))[:_AGENTS_TRIED]
     # The rows' own gradient shows how far rounding in the sums has moved the solution.
     gradient = (yield from ask(_Gradient(weights))) - ridge * weights
     uncertainty = norm(solve_ridge(sums.gram, gradient, ridge))
-    gap, flaw = (yield from ask(_PredictionGap(errors[worst].T))), None
-    if gap > _MARGIN * tolerance:
+    # No agent's estimate is asked for. It predicts a row within √(hᵀA⁻¹h · dᵀAd) of the centre's.
+    identity, flaw = np.eye(len(weights)), None
+    common = yield from ask(_PredictionGap(centre - weights))
+    apart = yield from ask(_Apart(situation.centre, sums.gram + ridge * identity))
+    if common <= _MARGIN * tolerance < common + apart:  # A leverage is at most 1.
+        apart = apart * np.sqrt(
+            (yield from ask(_Leverage(solve_ridge(sums.gram, identity, ridge))))
+        )
+    if (gap := common + apart) > _MARGIN * tolerance:
         flaw = (
-            f"The weights are near the solution, but an agent's predictions are still off by "
+            f"The weights are near the solution, but an agent's predictions may be off by "
             f"{gap:.2g} of the target's spread, where {_MARGIN * tolerance:.2g} is allowed. "
             "Run more slots, or raise `ridge` or the tolerance."
         )

@@ -17,6 +17,8 @@ _RESIDUAL_REACH = 4
 """The residual histogram spans this many training errors either way."""
 _TARGET_REACH = 5
 """The plot of the fit spans at most this many deviations either way, whatever the outliers."""
+_TARGET_STEP = 1 / 8
+"""Targets are rounded to this many deviations for a plot, as a bin may hold a single row."""
 
 
 class _FitSums(NamedTuple):
@@ -99,7 +101,8 @@ class _Fit(Sum[LocalRegression, _FitSums], frozen=True):
             if inputs.shape[1] == 1:
                 places = _bins(inputs, basis.ranges.low, basis.ranges.high)
                 np.add.at(input_counts, places, 1)
-                np.add.at(target_sums, (target, places), actual[:, :plotted])
+                coarse = np.round(actual[:, :plotted] / _TARGET_STEP) * _TARGET_STEP
+                np.add.at(target_sums, (target, places), coarse)
         sums = (np.array(len(rows)), squares, counts, residual_counts, input_counts, target_sums)
         return _FitSums._make(part[None] for part in sums)
 

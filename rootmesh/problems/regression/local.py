@@ -59,7 +59,8 @@ class LocalRegression(LocalProblem[RegressionSettings, RegressionFacts]):
 
     def prepare(self, facts: RegressionFacts) -> None:
         if hasattr(self, "facts"):
-            return  # The facts never change, and the sums take long.
+            self.facts = facts  # The features never change, and the sums take long.
+            return
         if self.rows.columns[: -len(self.settings.targets)] != facts.inputs:
             self._load(structs.replace(self.settings, columns=facts.inputs))
         super().prepare(facts)
@@ -90,5 +91,5 @@ class LocalRegression(LocalProblem[RegressionSettings, RegressionFacts]):
 
 
 def times(matrices: Floats, x: Floats) -> Floats:
-    """Each agent's symmetric matrix times the weights of each target in its row of `x`."""
+    """The weights of each target in an agent's row of `x`, times that agent's matrix."""
     return (x.reshape(len(x), -1, matrices.shape[1]) @ matrices).reshape(x.shape)

@@ -60,8 +60,6 @@ class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
     settings_type, local_type, facts_type = RegressionSettings, LocalRegression, RegressionFacts
     default_algorithm = "moments"
     if_stalled = "Use moments, the default, or raise `ridge`."
-    gram_links = 0
-    """The links that carry a Gram matrix, as the algorithm says."""
 
     def __init__(self, settings: RegressionSettings, run: Run) -> None:
         super().__init__(settings, run)
@@ -72,7 +70,7 @@ class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
         answers = yield from ask(Describe())
         if not any(answer.sizes.any() for answer in answers) and (yield from ask(_HeldOut())):
             raise InputError("problem.holdout leaves no row to learn from. Lower it.")
-        pooled = pool(answers, self.run.names)
+        pooled = yield from pool(answers, self.run.names)
         yield from refuse_duplicates([answer.own_file for answer in answers], self.run.names)
         rows, inputs = int(pooled.counts.sum()), pooled.columns[: -len(self._targets)]
         most = limits.FEATURES - 1 if self._linear else _MOST_WAVELET_INPUTS
@@ -82,11 +80,11 @@ class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
                 f"{self.settings.features.capitalize()} features take at most {most:,} inputs, "
                 f"but the data has {len(inputs):,}. List fewer in `columns`{other}."
             )
-        require_room(len(self.run.names), len(inputs) + 1, self.gram_links)
+        require_room(len(self.run.names), len(inputs) + 1)
         basis = self._standardised(pooled)
         choose = self._choose_linear if self._linear else self._choose_wavelets
         basis, ridge = yield from choose(basis, rows)
-        require_room(len(self.run.names), basis.size, self.gram_links)
+        require_room(len(self.run.names), basis.size)
         return RegressionFacts(
             dimension=basis.size * len(self._targets),
             basis=basis,
@@ -137,7 +135,7 @@ class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
         levels = self.settings.levels
         basis = basis.with_groups(single_groups(basis, values, levels))
         if levels:  # The search takes long with many features, so refuse them before it.
-            require_room(len(self.run.names), basis.size, self.gram_links)
+            require_room(len(self.run.names), basis.size)
         basis, ridge = yield from choose_wavelets(basis, values, rows, bool(levels))
         if (given := self.settings.ridge) is not None:
             ridge = given if given >= LEAST_RIDGE_PER_ROW * rows else SAFE_RIDGE_PER_ROW * rows
@@ -171,7 +169,11 @@ class RegressionProblem(Problem[RegressionSettings, RegressionFacts]):
             "features": model.basis.size,
             "levels": model.basis.levels,
             "ridge": model.ridge,
-            "method": {key: v for key, v in asdict(facts.method).items() if np.isscalar(v) and v},
+            "method": {
+                key: value
+                for key, value in asdict(replace(facts.method, present=0, mask=0.0)).items()
+                if np.isscalar(value) and value
+            },
         }
         if self._linear:
             details["intercept"] = model.intercept.tolist()

@@ -38,13 +38,16 @@ class Method(Struct, frozen=True):
     step_bound: float = 0.0
     theta: float = 0.0
     Theta: float = 0.0
-    """These two are the least and greatest eigenvalues of any agent's A_i."""
+    """These two bound the eigenvalues of every agent's A_i."""
     eta: float = 0.0
     lambda_2: float = 0.0
     """These two are the greatest and the second least eigenvalues of the Laplacian I − W."""
     dt: float = 0.0
     rho: float = 0.0
     rounds: int = 0
+    present: int = 0
+    mask: float = 0.0
+    """These two are for algorithms/moments.py. `mask` is the greatest size of a link's mask."""
 
 
 class RegressionFacts(Facts, frozen=True, kw_only=True):
@@ -56,12 +59,10 @@ class RegressionFacts(Facts, frozen=True, kw_only=True):
     method: Method = field(default_factory=Method)
 
 
-def require_room(agents: int, features: int, links: int) -> None:
-    """Every agent keeps a Gram matrix, and so does each of these links."""
-    if (numbers := (agents + links) * features**2) > limits.ESTIMATE_FLOATS:
-        links_decide = agents * features**2 <= limits.ESTIMATE_FLOATS
-        sparser = ", a sparser network, or admm, whose messages are small" if links_decide else ""
+def require_room(agents: int, features: int) -> None:
+    """Every agent keeps a Gram matrix."""
+    if (numbers := agents * features**2) > limits.ESTIMATE_FLOATS:
         raise InputError(
             f"{agents:,} agents with {features:,} features need {numbers:,} numbers, past the "
-            f"limit of {limits.ESTIMATE_FLOATS:,}. Use fewer `levels` or `columns`{sparser}."
+            f"limit of {limits.ESTIMATE_FLOATS:,}. Use fewer `levels` or `columns`."
         )

@@ -1,7 +1,7 @@
 """Solving (HᵀH + ridge I) W = HᵀY, also where HᵀH is singular."""
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
+from scipy.linalg import cho_factor, cho_solve
 
 from rootmesh.arrays import Floats
 
@@ -13,20 +13,11 @@ _NULL = 1e-11
 """Eigenvalues below this share of the greatest are rounding errors."""
 
 
-def solve_ridge(gram: Floats, cross: Floats, ridge: float, shape: Floats | None = None) -> Floats:
-    """(gram + ridge · shape)⁻¹ cross. With no ridge, the shortest least-squares solution."""
+def solve_ridge(gram: Floats, cross: Floats, ridge: float) -> Floats:
+    """(gram + ridge I)⁻¹ cross. With no ridge, the shortest least-squares solution."""
     if not ridge:
         return np.linalg.pinv(gram, _NULL, hermitian=True) @ cross
-    shape = np.eye(len(gram)) if shape is None else shape
-    # While lost messages are being made up for, an agent's average can be indefinite. More ridge
-    # keeps its estimate from leaping, and is never needed for a true HᵀH.
-    while _cholesky(gram + ridge / 2 * shape) is None:
-        ridge *= 30
-        if not np.isfinite(ridge):
-            return np.full_like(cross, np.nan)
-    factor = _cholesky(gram + ridge * shape)
-    assert factor is not None
-    return np.asarray(cho_solve((factor, True), cross, check_finite=False), float)
+    return np.asarray(cho_solve(cho_factor(gram + ridge * np.eye(len(gram)), True), cross), float)
 
 
 def null_space(gram: Floats) -> Floats:
@@ -35,9 +26,11 @@ def null_space(gram: Floats) -> Floats:
     return np.asarray(vectors[:, values <= _NULL * values[-1]], float)
 
 
-def _cholesky(matrix: Floats) -> Floats | None:
-    factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
-    return None if failed else np.asarray(factor)
+def inverse_root(gram: Floats) -> Floats:
+    """The symmetric T for which T Tᵀ cross is the shortest least-squares solution."""
+    values, vectors = np.linalg.eigh(gram)
+    kept = values > _NULL * values[-1]
+    return np.asarray((vectors[:, kept] / np.sqrt(values[kept])) @ vectors[:, kept].T, float)
 
 
 def whitening(matrix: Floats) -> Floats:

@@ -8,7 +8,10 @@ import numpy as np
 from rootmesh.arrays import Floats, Ints
 from rootmesh.problems.regression.features.basis import Basis, Sums
 from rootmesh.problems.regression.local import LocalRegression
-from rootmesh.queries.base import Inquiry, Listed, Sum, ask
+from rootmesh.queries.base import Greatest, Inquiry, Listed, Sum, ask
+
+_SINGULAR = 1e-12
+"""An eigenvalue below this share of the greatest leaves an inverse only a few correct digits."""
 
 
 class _TrialSums(Sum[LocalRegression, Sums], frozen=True):
@@ -21,12 +24,12 @@ class _TrialSums(Sum[LocalRegression, Sums], frozen=True):
         return _block_total(agents, self.rows)
 
 
-class _Size(Sum[LocalRegression, Ints], frozen=True):
-    """A bound on any sum of products."""
+class _Squares(Sum[LocalRegression, Floats], frozen=True):
+    """Of each feature and target. The greatest bounds any sum of products."""
 
-    def terms(self, local: LocalRegression) -> Ints:
+    def terms(self, local: LocalRegression) -> Floats:
         diagonals = np.hstack([local.gram.diagonal(axis1=1, axis2=2), local.squares])
-        return np.asarray(np.ceil(diagonals[local.present].max(axis=1)), np.int64)
+        return diagonals[local.present]
 
 
 class _Totals(Sum[LocalRegression, Sums], frozen=True):
@@ -38,14 +41,28 @@ class _Totals(Sum[LocalRegression, Sums], frozen=True):
         return _block_total(agents, self.size)
 
 
-class Eigenvalues(Listed[LocalRegression, Floats], frozen=True):
-    """The least and greatest of each agent's HᵀH."""
+class Curvatures(Greatest[LocalRegression, Floats], frozen=True):
+    """Of any A_i: the greatest eigenvalue, one over the least, and 1 if it is singular."""
 
     basis: Basis
+    ridge_share: float
 
-    def answer(self, local: LocalRegression) -> Floats:
+    def terms(self, local: LocalRegression) -> Floats:
         grams = (self.basis.sums(rows).gram for rows in local.rows.rows)
-        return np.array([np.linalg.eigvalsh(gram)[[0, -1]] for gram in grams])
+        least, greatest = np.array([np.linalg.eigvalsh(g)[[0, -1]] for g in grams]).T
+        least, greatest = least + self.ridge_share, greatest + self.ridge_share
+        return np.column_stack([greatest, 1 / least, least <= _SINGULAR * greatest])
+
+
+class Singular(Listed[LocalRegression, Ints], frozen=True):
+    """The agents whose A_i is."""
+
+    basis: Basis
+    ridge_share: float
+
+    def answer(self, local: LocalRegression) -> Ints:
+        flags = Curvatures(self.basis, self.ridge_share).terms(local)[:, 2]
+        return local.span.start + np.flatnonzero(flags)
 
 
 def ask_sums(basis: Basis, rows: int, thinning: int = 1) -> Inquiry[Sums]:
@@ -57,7 +74,7 @@ def ask_sums(basis: Basis, rows: int, thinning: int = 1) -> Inquiry[Sums]:
 def ask_totals() -> Inquiry[Sums]:
     """The present agents' pooled sums."""
     # A node may have come back with more rows than the survey saw, and must not overflow the sums.
-    size = int((yield from ask(_Size())))
+    size = round(float((yield from ask(_Squares())).max()))
     return Sums._make(part * _unit(size) for part in (yield from ask(_Totals(size))))
 
 

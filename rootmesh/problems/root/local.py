@@ -14,7 +14,7 @@ from rootmesh.problems.root.function import Function
 from rootmesh.problems.root.gaps import Gaps, lacking, retry
 from rootmesh.problems.root.settings import FunctionSettings
 from rootmesh.problems.steering import Steering
-from rootmesh.queries.summing import partial_sum
+from rootmesh.queries.summing import expansion, stacked
 from rootmesh.schema.limits import SLOTS_WITHOUT_READING
 
 Read = Callable[[Floats, Occasion], Floats]
@@ -140,16 +140,16 @@ class LocalFunction(LocalProblem[FunctionSettings, Facts]):
         return np.tile(point, (len(self.present), 1))
 
     def sums(self, slot: int, calls: Ints, observe: Callable[[Occasion], Floats]) -> Floats:
-        """Partial sums over agents, for each row of `calls`: shape (2, groups, …)."""
+        """Expansions of the sums over agents, for each row of `calls`: shape (parts, groups, …)."""
         groups: list[Floats] = []
         for numbers in calls.tolist():
             by_agent = observe(Occasion(Purpose.PROBE, slot, numbers[0]))
             if np.isnan(by_agent.max()):  # Each further call would cost a test of the domain.
-                return np.full((2, len(calls), *by_agent.shape[1:]), np.nan)
+                return np.full((1, len(calls), *by_agent.shape[1:]), np.nan)
             for call in numbers[1:]:
                 by_agent += observe(Occasion(Purpose.PROBE, slot, call))
-            groups.append(partial_sum(by_agent))
-        return np.stack(groups, axis=1)
+            groups.append(expansion(by_agent))
+        return stacked(groups)
 
     def _single(self, occasion: Occasion, point: Floats, differences: Floats | None) -> Floats:
         return self.measure(self.at(point), occasion, differences)

@@ -13,6 +13,7 @@ from rootmesh.arrays import Floats, Ints, applied
 from rootmesh.problems.draws import Occasion, Purpose
 from rootmesh.problems.root.local import LocalCost, LocalFunction
 from rootmesh.queries.base import Greatest, Listed, Sum
+from rootmesh.queries.summing import stacked
 
 _POWER_STEPS = 3
 _RANDOM_SHARE = 1e-6
@@ -31,7 +32,9 @@ class Probe(Sum[LocalFunction, Floats], frozen=True):
         measures = (
             partial(local.measure, local.at(p), differences=self.differences) for p in self.points
         )
-        return np.stack([local.sums(self.slot, self.calls, each) for each in measures], axis=2)
+        return stacked([local.sums(self.slot, self.calls, each) for each in measures]).swapaxes(
+            1, 2
+        )
 
 
 class Singles(Struct, frozen=True):
@@ -137,7 +140,7 @@ class AlongAxes(Sum[LocalCost, Floats], frozen=True):
         x, axes = local.at(self.centre), np.r_[0, self.axes, self.axes]
         ends = self.centre[axes] + np.r_[0, self.lengths, -self.lengths]
         costs = (partial(local.moved, x, axis, end) for axis, end in zip(axes, ends, strict=True))
-        return np.stack([local.sums(self.slot, self.calls, cost) for cost in costs], axis=2)
+        return stacked([local.sums(self.slot, self.calls, cost) for cost in costs]).swapaxes(1, 2)
 
 
 class Magnitude(Sum[LocalCost, Floats], frozen=True):

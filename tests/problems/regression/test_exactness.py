@@ -159,11 +159,24 @@ def test_linear_ridge_is_the_usual_one_on_standardised_columns():
 def test_converged_always_means_predictions_within_the_tolerance(unit):
     rows = curve(300) * [1 / unit, unit]
     verdicts = set()
-    for slots in range(40, 120, 8):
+    for slots in range(80, 240, 8):
         result = fit(rows, 8, ridge=0.002, split="sorted", run={"slots": slots})
         assert not result.converged or gap_to_ridge_fit(result, rows, 0.002) < 1e-6
         verdicts.add(result.verdict)
     assert verdicts == {"converged", "unconverged"}
+
+
+def test_the_default_needs_few_bytes_and_slots():
+    result = rootmesh.simulate(rootmesh.load("wavelet-2d"))
+    assert result.converged and result.details["holdout_rmse"]["z"] < 0.0295  # The noise is 0.03.
+    assert result.traffic["bytes"] < 6.9e6 and result.slots <= 315
+
+
+def test_survivors_that_cover_less_of_the_inputs_reach_their_fit_at_the_least_ridge():
+    x = np.random.default_rng(0).uniform(-3, 3, (4000, 2))
+    run = {"faults": [{"kind": "crash", "agents": [0, 1, 2], "first": 5}], "slots": 2500}
+    rows = np.column_stack([x, np.sin(x[:, 0]) * x[:, 1]])
+    assert fit(rows, 8, network="gossip", split="sorted", run=run).converged
 
 
 def test_too_long_a_step_is_reported_as_divergence():

@@ -182,7 +182,7 @@ def test_the_held_out_error_and_its_pictures():
         ({"target": []}, "at least one"),
         ({"target": ["2", "2"]}, "only once"),
         ({"holdout": 0.999999}, "no row to learn from"),
-        ({"levels": 10, "agents": 40}, "past the limit.*admm"),
+        ({"levels": 10, "agents": 100}, "past the limit.*fewer `levels`"),
         ({"algorithm": {"name": "ct-dcl", "step": {"scale": 1, "power": 0.5}}}, "constant"),
     ],
 )

@@ -80,7 +80,9 @@ def test_frames_go_by_name_and_arrays_by_position(model):
 
 
 def test_each_agent_has_a_model_of_its_own():
-    result = fit(curve(), 8, split="sorted", ridge=0.1, run={"slots": 1})
+    result = fit(
+        curve(), 8, split="sorted", ridge=0.1, algorithm={"name": "dt-dcl"}, run={"slots": 1}
+    )
     first = result.model.with_weights(result.estimates[0])
     assert first.predict([-2.5]) == pytest.approx(np.sin(-5), abs=0.1)
     assert first.predict([0]) != pytest.approx(2, abs=0.5)

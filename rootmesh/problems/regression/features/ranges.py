@@ -17,8 +17,9 @@ _WIDTHS = 3.0 ** -np.arange(1, 16)
 _CELLS = 16
 _LEAST_GAIN, _GAIN_PER_WIDTH = 0.3, 0.03
 """A bend must raise the entropy of the cell counts by the first, and by this for each narrowing."""
-_MEDIAN_ROUNDS, _MEDIAN_CELLS = 4, 128
-"""These locate the median to 4e-9 of the range, which is below the narrowest width."""
+_SEARCH_ROUNDS, _SEARCH_CELLS = 4, 128
+"""These can locate a value to 4e-9 of the range, which is below the narrowest width."""
+_FEW_ROWS = 10
 _FINE_CELLS = 512
 
 
@@ -51,7 +52,8 @@ def straight(low: Floats, high: Floats) -> Ranges:
 
 def find_ranges(low: Floats, high: Floats, rows: int) -> Inquiry[Ranges]:
     """For each input, the bend at its median or at an end that fills the cells most evenly."""
-    median = yield from _median(low, high, rows)
+    lower, upper = yield from _locate(np.array([1, rows / 2, rows]), low, high, rows)
+    low, median, high = lower[0], lower[1], upper[2]
     plain = straight(low, high)
     options, costs = [plain], [0.0]
     for narrowing, width in enumerate(_WIDTHS):
@@ -71,14 +73,23 @@ def count_values(ranges: Ranges, rows: int) -> Inquiry[Ints]:
     return np.asarray(np.count_nonzero(np.diff(below, axis=0, prepend=0, append=rows), axis=0))
 
 
-def _median(low: Floats, high: Floats, rows: int) -> Inquiry[Floats]:
-    inputs = np.arange(len(low))
-    for _ in range(_MEDIAN_ROUNDS):
-        edges = np.linspace(low, high, _MEDIAN_CELLS + 1)
-        below = yield from ask(_Below(edges[1:-1]))
-        cell = (2 * below < rows).sum(axis=0)
-        low, high = edges[cell, inputs], edges[cell + 1, inputs]
-    return low
+def _locate(places: Floats, low: Floats, high: Floats, rows: int) -> Inquiry[tuple[Floats, Floats]]:
+    """The edges of cells that hold the values at these places in each input's sorted rows.
+
+    A cell with few rows is divided no further, so that its edges are no readings.
+    """
+    few, shape = max(_FEW_ROWS, rows // _CELLS), (len(places), len(low))
+    ends, counts = np.empty((2, *shape)), np.zeros((2, *shape), np.int64)
+    ends[0], ends[1], counts[1] = low, high, rows
+    for _ in range(_SEARCH_ROUNDS):
+        crowded = counts[1] - counts[0] > few
+        edges = np.linspace(ends[0], np.where(crowded, ends[1], ends[0]), _SEARCH_CELLS + 1)
+        inner = yield from ask(_Below(edges[1:-1]))
+        cell = (inner < places[:, None]).sum(axis=0) + np.arange(2)[:, None, None]
+        below = np.concatenate([counts[:1], inner, counts[1:]])
+        ends = np.where(crowded, np.take_along_axis(edges, cell, 0), ends)
+        counts = np.where(crowded, np.take_along_axis(below, cell, 0), counts)
+    return ends[0], ends[1]
 
 
 class HasRows(HasAgents, Protocol):
